@@ -1,0 +1,176 @@
+//! Scores one stride against one subject.
+//!
+//! Some strides are like everyone's and some like no one's, so the subject's likeness is weighed
+//! against that of rivals: the other enrolled people and, more so while they are few, the
+//! population model.
+
+use std::sync::Arc;
+
+use super::{
+    Bank, Cohort, Model, Owner, Pattern, Template,
+    align::{align, fit},
+    bank::Shapes,
+    boosted, leeway,
+    model::Scorer,
+};
+use crate::{
+    Part, Position,
+    lanes::{Lanes, WIDTH},
+    population::Population,
+    signal::Run,
+    stride::Stride,
+};
+
+/// Rivals whose shapes are compared. They are the nearest by traits, which cost less.
+const SHORTLIST: usize = 4;
+
+/// The lead over rivals at which the subject and a stranger are equally likely.
+const EVEN_ODDS: f32 = 0.38;
+
+/// No stride may outweigh many others, or a thief would ride on the owner's last steps.
+const LOWEST: f32 = -2.0;
+const HIGHEST: f32 = 1.3;
+
+/// The distance between shapes that noise alone leaves.
+const SHAPE_FLOOR: f32 = 0.03;
+
+/// How much the likest rivals count beside the rest.
+const SHARPNESS: f32 = 3.0;
+
+/// The population model counts as this many enrolled rivals.
+const POPULATION_RIVALS: f32 = 1.5;
+
+/// A rival whose typical strides are nearer than this in traits is the subject, enrolled twice.
+const TWIN: f32 = 0.45;
+
+/// A model, ready to score against one cohort and the population model that it was made for.
+pub struct Matcher {
+    model: Arc<Model>,
+    population: Arc<Population>,
+    cohort: Arc<Cohort>,
+    /// For each template, its rivals in the cohort.
+    rivals: Vec<Vec<(usize, usize)>>,
+}
+
+impl Matcher {
+    /// None if `model` was made by another engine or for another population model.
+    pub fn new(
+        owner: Owner,
+        model: Arc<Model>,
+        cohort: Arc<Cohort>,
+        population: Arc<Population>,
+    ) -> Option<Self> {
+        let rivals_of = |template: &Template| {
+            let own = template.banks.first().map(|bank| bank.pattern(0));
+            let is_twin =
+                |rival: &Template| own.as_ref().is_some_and(|own| trait_distance(&rival.banks, own) < TWIN);
+            let rivals = cohort.at(template.coverage.position, owner);
+            rivals.filter(|rival| !is_twin(cohort.template(*rival))).collect()
+        };
+        let rivals = model.templates.iter().map(rivals_of).collect();
+        model.is_made_for(&population).then_some(Self { model, population, cohort, rivals })
+    }
+
+    pub fn model(&self) -> &Arc<Model> {
+        &self.model
+    }
+
+    pub fn cohort(&self) -> &Arc<Cohort> {
+        &self.cohort
+    }
+
+    pub(crate) fn population(&self) -> &Population {
+        &self.population
+    }
+
+    /// The template that a sensor worn at `position` is compared with: its own, or else the same
+    /// part's on another side, unless a sensor in `worn` is there.
+    pub(crate) fn template_for(&self, position: Position, worn: &[Position]) -> Option<usize> {
+        let enrolled = || self.model.coverage().map(|coverage| coverage.position);
+        enrolled().position(|enrolled| enrolled == position).or_else(|| {
+            enrolled().position(|other| other.part() == position.part() && !worn.contains(&other))
+        })
+    }
+
+    /// A score, where zero is even odds and one a usual genuine stride, and its weight up to one.
+    pub(crate) fn score(&self, template: usize, stride: &Stride, run: &Run) -> (f32, f32) {
+        let clean = stride.harmonics.regularity.powi(3);
+        let (score, weight) = match &self.model.templates[template].scorer {
+            Scorer::Stride => (self.score_pattern(template, stride) - EVEN_ODDS, clean),
+            Scorer::ArmSwing { peaks, features } => peaks.score(run, stride.end, *features),
+            Scorer::BoostedTrees(trees) => (trees.score(&boosted::features(run, stride.end)), clean),
+        };
+        (score.clamp(LOWEST, HIGHEST), weight)
+    }
+
+    fn score_pattern(&self, template: usize, stride: &Stride) -> f32 {
+        let probe = Pattern::of(&stride.harmonics, &self.population.projection);
+        let by_traits = |banks: &[Bank]| -(trait_distance(banks, &probe) + 1e-3).ln();
+        let mut rivals: Vec<(f32, &[Bank])> = (self.rivals[template].iter())
+            .map(|rival| self.cohort.template(*rival))
+            .filter(|rival| rival.takes(stride.harmonics.has_gravity()))
+            .map(|rival| (by_traits(&rival.banks), &rival.banks[..]))
+            .collect();
+        rivals.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let shortlist = rivals.iter().take(SHORTLIST).map(|(_, banks)| *banks);
+        let listed = shortlist.len();
+
+        let (own, crowd) = (&self.model.templates[template].banks[..], &self.population.banks[..]);
+        let by_shape = shape_likeness(&probe, [own, crowd].into_iter().chain(shortlist));
+        let rival_shapes = &by_shape[2..2 + listed];
+        let unlisted = rival_shapes.iter().copied().fold(f32::MAX, f32::min);
+        let shapes = rival_shapes.iter().copied().chain(std::iter::repeat(unlisted));
+        let each = rivals.iter().zip(shapes).map(|((traits, _), shape)| traits + shape);
+
+        let crowd = stranger_level(
+            self.model.templates[template].coverage.position,
+            stride,
+            by_shape[1] + by_traits(crowd),
+        );
+        let count = rivals.len() as f32;
+        let odds: f32 = each.map(|likeness| (SHARPNESS * likeness).exp()).sum();
+        let enrolled = if rivals.is_empty() { 0.0 } else { (odds / count).ln() / SHARPNESS };
+        let rival = (count * enrolled + POPULATION_RIVALS * crowd) / (count + POPULATION_RIVALS);
+        by_shape[0] + by_traits(own) - rival
+    }
+}
+
+/// How like the subject a stranger's stride would be, judged without any enrolled rival, from the
+/// probe's likeness to the population model.
+fn stranger_level(position: Position, stride: &Stride, likeness: f32) -> f32 {
+    // The nearer the ground, the more the contact with it shapes the signal, and the less the person.
+    let by_part = match position.part() {
+        Part::Wrist | Part::UpperArm => -0.1,
+        Part::Head | Part::Chest | Part::Back | Part::Waist | Part::Pocket => 0.1,
+        Part::Thigh => 0.3,
+        Part::Shin | Part::Ankle => 0.65,
+        Part::Foot => 1.0,
+    };
+    // A stride unlike the whole population may be of a kind that the model lacks, not a rare one.
+    let by_crowd = 0.5 * likeness.max(0.5);
+    // Clean strides are more alike, whoever's they are.
+    by_part + by_crowd + (stride.harmonics.regularity - 0.75)
+}
+
+fn trait_distance(banks: &[Bank], probe: &Pattern) -> f32 {
+    banks.iter().map(|bank| bank.trait_distance(&probe.traits)).fold(f32::MAX, f32::min)
+}
+
+/// For each candidate, how like the probe its nearest shape is.
+fn shape_likeness<'a>(probe: &Pattern, candidates: impl Iterator<Item = &'a [Bank]>) -> [f32; WIDTH] {
+    let (mut nearest, mut phase) = (Shapes::empty(), Lanes::ZERO);
+    for (candidate, banks) in candidates.enumerate() {
+        let mut best = f32::MIN;
+        for bank in banks {
+            let fit = fit(&probe.shape, &bank.shapes);
+            let lane = fit.best_lane();
+            if fit.correlation.0[lane] > best {
+                best = fit.correlation.0[lane];
+                nearest.copy_lane(candidate, &bank.shapes, lane);
+                phase.0[candidate] = fit.phase.0[lane];
+            }
+        }
+    }
+    let distances = leeway::distances(&probe.shape, &align(&probe.shape, &nearest, phase));
+    distances.0.map(|distance| -(distance + SHAPE_FLOOR).ln())
+}

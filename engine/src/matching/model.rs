@@ -1,0 +1,251 @@
+//! What is known of one person's movement.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Bank, Coverage, ENOUGH_SECONDS, Method, Pattern, Survey,
+    arm_swing::Peaks,
+    boosted::{self, Ensemble, FEWEST_OTHERS},
+    cluster,
+    survey::Found,
+};
+use crate::{
+    Part, Position,
+    lanes::WIDTH,
+    population::Population,
+    signal::Run,
+    stride::{Activity, Pace, Stride},
+    trust::{Beat, Pairing, Sketch},
+};
+
+/// Raise this whenever a change to the engine makes stored models wrong.
+const METHOD_VERSION: u32 = 1;
+
+/// Strides averaged into one typical stride, at least.
+const STRIDES_A_CLUSTER: usize = 3;
+
+/// An enrollment with more strides than this, about 90 s, gets a second bank of typical strides.
+const STRIDES_A_BANK: usize = 180;
+
+/// Log ratios of period and of vigour beyond which a pace is not one that was enrolled.
+const NEAR_PERIOD: f32 = 0.22;
+const NEAR_VIGOUR: f32 = 0.7;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    method: Method,
+    method_version: u32,
+    population: u32,
+    pub(crate) templates: Vec<Template>,
+    /// Each two positions that were worn at the same time.
+    pub(crate) pairings: Vec<Pairing>,
+    /// Recognises the enrollment if it is played back.
+    pub(crate) sketch: Sketch,
+}
+
+/// One position's part of a model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Template {
+    pub coverage: Coverage,
+    /// Typical strides. Every method has them, so that every subject can serve in a cohort.
+    pub banks: Vec<Bank>,
+    /// The pace of each typical stride, and whether it was recorded with gravity.
+    paces: Vec<(Pace, bool)>,
+    activities: Vec<Activity>,
+    /// The gate's mean vote for those activities, which is lower where it knows the position less.
+    usual_votes: f32,
+    pub(super) scorer: Scorer,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Scorer {
+    Stride,
+    ArmSwing { peaks: Peaks, features: u8 },
+    BoostedTrees(Ensemble),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CannotEnroll {
+    #[error(
+        "too little usable movement: {usable:.0} s at the best position, and at least {:.0} s more \
+         of steady walking is needed",
+        (ENOUGH_SECONDS - usable).ceil()
+    )]
+    TooLittle { usable: f32 },
+    #[error(
+        "boosted-trees needs {FEWEST_OTHERS} other subjects enrolled at {position}, and there are \
+         {others}; enroll them first, or use the stride method"
+    )]
+    TooFewOthers { position: Position, others: usize },
+    #[error("the trees could not be fitted: {0}")]
+    Trees(#[from] forust_ml::errors::ForustError),
+}
+
+impl Model {
+    /// Models each position that has enough movement. Only boosted trees use `others`.
+    pub fn train(
+        survey: &Survey,
+        method: Method,
+        others: &[&Survey],
+        population: &Population,
+    ) -> Result<Self, CannotEnroll> {
+        let (enough, short): (Vec<_>, Vec<_>) =
+            survey.coverage().into_iter().partition(|coverage| coverage.missing_seconds() == 0.0);
+        if enough.is_empty() {
+            let usable = short.iter().map(|coverage| coverage.usable_seconds).fold(0.0, f32::max);
+            return Err(CannotEnroll::TooLittle { usable });
+        }
+        let mut sketch = Sketch::default();
+        let mut templates = Vec::new();
+        for coverage in enough {
+            let found = &survey.positions[&coverage.position];
+            for runs in survey.signal().takes.iter().filter_map(|take| take.runs(coverage.position)) {
+                sketch.add_enrolled(
+                    coverage.position,
+                    Stride::all(runs, coverage.position.part(), &population.gate),
+                );
+            }
+            let scorer = Scorer::train(survey, coverage.position, method, others)?;
+            templates.push(Template::new(coverage, found, scorer, population));
+        }
+        let enrolled = templates.iter().map(|template| template.coverage.position);
+        let pairings = enrolled.array_combinations().filter_map(|[a, b]| survey.pairing(a, b)).collect();
+        let population = population.id();
+        Ok(Self { method, method_version: METHOD_VERSION, population, templates, pairings, sketch })
+    }
+
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// Whether this engine made the model, with this population model.
+    pub fn is_made_for(&self, population: &Population) -> bool {
+        self.method_version == METHOD_VERSION && self.population == population.id()
+    }
+
+    /// The versions of the method and of the population model that made it.
+    pub fn made_by(&self) -> (u32, u32) {
+        (self.method_version, self.population)
+    }
+
+    pub fn coverage(&self) -> impl Iterator<Item = &Coverage> {
+        self.templates.iter().map(|template| &template.coverage)
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> + '_ {
+        self.coverage().map(|coverage| coverage.position.part()).dedup()
+    }
+
+    /// The positions that were worn together with `position`. By default one of them must agree.
+    pub fn companions(&self, position: Position) -> impl Iterator<Item = Position> + '_ {
+        self.pairings.iter().filter_map(move |pairing| pairing.other_than(position))
+    }
+
+    /// What must be worn, in words.
+    pub fn must_wear(&self) -> String {
+        let (together, alone): (Vec<_>, Vec<_>) = self
+            .coverage()
+            .map(|coverage| coverage.position)
+            .partition(|position| self.companions(*position).next().is_some());
+        let pair = match together[..] {
+            [] => None,
+            [a, b] => Some(format!("both {a} and {b}")),
+            _ => Some(format!("two that were enrolled together of {}", together.iter().join(", "))),
+        };
+        pair.into_iter().chain(alone.iter().map(Position::to_string)).join(", or ")
+    }
+}
+
+impl Template {
+    fn new(coverage: Coverage, found: &[Found], scorer: Scorer, population: &Population) -> Self {
+        let strides = || found.iter().map(|found| &found.stride);
+        let patterns: Vec<_> =
+            strides().map(|stride| Pattern::of(&stride.harmonics, &population.projection)).collect();
+        let room = if found.len() > STRIDES_A_BANK { 2 * WIDTH } else { WIDTH };
+        let clusters = cluster(&patterns, (found.len() / STRIDES_A_CLUSTER).min(room));
+        let pace = |members: &[usize]| {
+            let middle = &found[members[members.len() / 2]].stride.harmonics;
+            (middle.pace, middle.has_gravity())
+        };
+        let counts = strides().map(|stride| stride.votes.likeliest()).sorted().dedup_with_count();
+        let common = counts.filter(|(count, _)| *count >= (found.len() / 8).min(20));
+        let activities = common.map(|(_, activity)| activity).collect_vec();
+        Self {
+            coverage,
+            usual_votes: strides().map(|stride| stride.votes.for_any(&activities)).sum::<f32>()
+                / found.len() as f32,
+            paces: clusters.iter().map(|cluster| pace(&cluster.members)).collect(),
+            activities,
+            banks: Bank::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()),
+            scorer,
+        }
+    }
+
+    /// Whether anything was enrolled with gravity, or without it, as `gravity` asks.
+    pub fn takes(&self, gravity: bool) -> bool {
+        self.paces.iter().any(|(_, enrolled)| *enrolled == gravity)
+    }
+
+    /// Whether `stride` is of an activity and a pace that were enrolled. If not, a poor match says
+    /// little about who is moving.
+    pub fn is_familiar(&self, stride: &Stride) -> bool {
+        let pace = stride.harmonics.pace;
+        let within = |a: f32, b: f32, limit: f32| a.max(b) < a.min(b) * limit.exp();
+        let near = self.paces.iter().any(|(enrolled, _)| {
+            within(enrolled.period, pace.period, NEAR_PERIOD)
+                && within(enrolled.vigour, pace.vigour, NEAR_VIGOUR)
+        });
+        near && stride.votes.for_any(&self.activities) > 0.6 * self.usual_votes
+    }
+}
+
+impl Scorer {
+    fn train(
+        survey: &Survey,
+        position: Position,
+        method: Method,
+        others: &[&Survey],
+    ) -> Result<Self, CannotEnroll> {
+        Ok(match method {
+            Method::Stride => Self::Stride,
+            Method::ArmSwing { features } => {
+                Self::ArmSwing { peaks: Peaks::mean(&survey.measure(position, Peaks::of)), features }
+            }
+            Method::BoostedTrees => {
+                let rows = |other: &&Survey| {
+                    let worn = other.positions.keys().filter(|worn| worn.part() == position.part());
+                    let nearest = worn.max_by_key(|worn| **worn == position)?;
+                    Some(other.measure(*nearest, boosted::features)).filter(|rows| !rows.is_empty())
+                };
+                let negatives: Vec<_> = others.iter().filter_map(rows).collect();
+                if negatives.len() < FEWEST_OTHERS {
+                    return Err(CannotEnroll::TooFewOthers { position, others: negatives.len() });
+                }
+                let own = survey.measure(position, boosted::features);
+                Self::BoostedTrees(Ensemble::fit(&own, &negatives.concat())?)
+            }
+        })
+    }
+}
+
+impl Survey {
+    /// Whether two positions were moved by one body at one time, as far as their timing shows.
+    pub fn keep_step(&self, a: Position, b: Position) -> bool {
+        self.pairing(a, b).is_some_and(|pairing| pairing.is_locked())
+    }
+
+    fn pairing(&self, a: Position, b: Position) -> Option<Pairing> {
+        let (first, second) = (self.positions.get(&a)?, self.positions.get(&b)?);
+        let when = |found: &Found| (found.take, found.stride.end);
+        let beat = |found: &Found| Beat::of(&found.stride.harmonics);
+        let both = first.iter().merge_join_by(second, |a, b| when(a).cmp(&when(b)));
+        let beats: Vec<_> = both.filter_map(|both| both.both()).map(|(a, b)| (beat(a), beat(b))).collect();
+        Pairing::learn([a, b], &beats)
+    }
+
+    fn measure<T>(&self, position: Position, measure: impl Fn(&Run, i64) -> T) -> Vec<T> {
+        let at = |found: &Found| Some(measure(self.run(position, found)?, found.stride.end));
+        self.positions[&position].iter().filter_map(at).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Finds the strides in an enrollment signal, and says what they cover.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Position,
+    population::Population,
+    signal::{RATE, Run, Signal, Take},
+    stride::{Activity, HOP, Stride, WINDOW},
+};
+
+/// The usable movement that a position needs to be enrolled.
+pub const ENOUGH_SECONDS: f32 = 10.0;
+
+/// The usable movement that is kept of one position. More is thinned evenly.
+pub const KEPT_SECONDS: f32 = 600.0;
+
+/// Thinning keeps or drops blocks of this many ticks, at all positions together.
+const BLOCK: i64 = 20 * RATE as i64;
+
+/// Of a gait, less than this is a passing moment or a mistake of the gate.
+const COVERED_SECONDS: f32 = 5.0;
+
+/// An enrollment signal, cut down to its gait and analysed.
+pub struct Survey {
+    signal: Signal,
+    pub(super) positions: BTreeMap<Position, Vec<Found>>,
+}
+
+/// A stride, and the take it is in.
+pub(super) struct Found {
+    pub take: usize,
+    pub stride: Stride,
+}
+
+/// What an enrollment holds of one position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub position: Position,
+    pub usable_seconds: f32,
+    pub gaits: Vec<Gait>,
+}
+
+/// Paces and activities, as they are named to the person who enrolls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Gait {
+    Slow,
+    Usual,
+    Brisk,
+    Running,
+    Stairs,
+    Cycling,
+}
+
+impl Survey {
+    pub fn new(signal: &Signal, population: &Population) -> Self {
+        let mut positions = BTreeMap::<_, Vec<_>>::new();
+        for (index, take) in signal.takes.iter().enumerate() {
+            for (position, runs) in take.positions() {
+                let strides = Stride::all(runs, position.part(), &population.gate);
+                let gait = strides.filter(Stride::is_gait).map(|stride| Found { take: index, stride });
+                positions.entry(position).or_default().extend(gait);
+            }
+        }
+        thin(&mut positions);
+        Self { signal: cut_to_strides(signal, &positions), positions }
+    }
+
+    /// The part of the signal that is worth keeping.
+    pub fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    pub fn coverage(&self) -> Vec<Coverage> {
+        let cover = |(position, found): (&Position, &Vec<Found>)| Coverage {
+            position: *position,
+            usable_seconds: usable_seconds(found),
+            gaits: gaits(found),
+        };
+        self.positions.iter().map(cover).collect()
+    }
+
+    /// The run that holds `found`.
+    pub(super) fn run(&self, position: Position, found: &Found) -> Option<&Run> {
+        let runs = self.signal.takes[found.take].runs(position)?;
+        runs.get(runs.partition_point(|run| run.ticks().end < found.stride.end))
+    }
+}
+
+impl Coverage {
+    pub fn missing_seconds(&self) -> f32 {
+        (ENOUGH_SECONDS - self.usable_seconds).max(0.0)
+    }
+
+    /// Walking paces that are not covered. A model that has all three holds up best on other days.
+    pub fn missing_paces(&self) -> impl Iterator<Item = Gait> + '_ {
+        [Gait::Slow, Gait::Usual, Gait::Brisk].into_iter().filter(|gait| !self.gaits.contains(gait))
+    }
+}
+
+impl Gait {
+    pub fn name(self) -> &'static str {
+        ["slow", "usual", "brisk", "running", "stairs", "cycling"][self as usize]
+    }
+}
+
+fn usable_seconds(found: &[Found]) -> f32 {
+    let added = |(before, next): (&Found, &Found)| match before.take == next.take {
+        true => (next.stride.end - before.stride.end).min(WINDOW as i64),
+        false => WINDOW as i64,
+    };
+    let first = found.first().map_or(0, |_| WINDOW as i64);
+    (first + found.iter().tuple_windows().map(added).sum::<i64>()) as f32 / RATE as f32
+}
+
+/// Slow and brisk are relative to the person's own median walk.
+fn gaits(found: &[Found]) -> Vec<Gait> {
+    let strides = || found.iter().map(|f| (f.stride.votes.likeliest(), f.stride.harmonics.pace.period));
+    let walks = strides().filter(|(activity, _)| *activity == Activity::Walking);
+    let periods: Vec<f32> = walks.map(|(_, period)| period).sorted_by(f32::total_cmp).collect();
+    let usual = periods.get(periods.len() / 2).copied().unwrap_or(1.0);
+    let gait = |(activity, period): (Activity, f32)| match activity {
+        Activity::Walking if period > 1.07 * usual => Gait::Slow,
+        Activity::Walking if period < 0.94 * usual => Gait::Brisk,
+        Activity::Walking => Gait::Usual,
+        Activity::Running => Gait::Running,
+        Activity::Stairs => Gait::Stairs,
+        Activity::Cycling => Gait::Cycling,
+    };
+    let least = (COVERED_SECONDS * RATE as f32 / HOP as f32) as usize;
+    let counted = strides().map(gait).sorted().dedup_with_count();
+    counted.filter(|(count, _)| *count >= least).map(|(_, gait)| gait).collect()
+}
+
+fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
+    let block = |found: &Found| (found.take, found.stride.end.div_euclid(BLOCK));
+    let blocks: BTreeSet<_> = positions.values().flatten().map(block).collect();
+    for found in positions.values_mut() {
+        let share = KEPT_SECONDS / usable_seconds(found);
+        if share < 1.0 {
+            let kept_before = |index: usize| (index as f32 * share).ceil();
+            let numbered = blocks.iter().enumerate();
+            let kept: BTreeSet<_> =
+                numbered.filter(|(n, _)| kept_before(n + 1) > kept_before(*n)).map(|(_, b)| b).collect();
+            found.retain(|found| kept.contains(&block(found)));
+        }
+    }
+}
+
+fn cut_to_strides(signal: &Signal, positions: &BTreeMap<Position, Vec<Found>>) -> Signal {
+    let cut = |index: usize, position: Position, runs: &[Run]| {
+        let own = positions[&position].iter().filter(|found| found.take == index);
+        own.map(|found| found.stride.end - WINDOW as i64..found.stride.end)
+            .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) })
+            .map(|span| runs[runs.partition_point(|run| run.ticks().end < span.end)].slice(span))
+            .collect()
+    };
+    let take = |(index, take): (usize, &Take)| Take {
+        positions: take.positions().map(|(position, runs)| (position, cut(index, position, runs))).collect(),
+    };
+    Signal { takes: signal.takes.iter().enumerate().map(take).collect() }
+}

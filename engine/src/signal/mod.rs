@@ -1,0 +1,13 @@
+//! From samples as devices send them to an even signal.
+//!
+//! A [`Track`] is one position's samples, checked and in order; a [`Recording`] is several tracks
+//! on one clock. Resampling puts each on a 50 Hz grid as [`Run`]s, broken wherever samples stop.
+
+mod order;
+mod resample;
+mod run;
+mod track;
+
+pub(crate) use resample::Resampler;
+pub use run::{RATE, Run, Signal, TICK, Take};
+pub use track::{BadSamples, LONGEST_STEP, RATES, Recording, Sample, Track};

@@ -1,0 +1,103 @@
+//! The even signal, in the compact form in which it is also stored.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Recording, Resampler};
+use crate::{Micros, Position, SECOND};
+
+/// Ticks a second.
+pub const RATE: usize = 50;
+
+/// The length of one tick.
+pub const TICK: Micros = SECOND / RATE as Micros;
+
+/// m/s² in one stored unit.
+const RESOLUTION: f32 = 0.01;
+
+const TICK_BYTES: usize = 6;
+
+/// An unbroken stretch of one position's signal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    first: i64,
+    /// Three little-endian `i16` a tick.
+    #[serde(with = "serde_bytes")]
+    packed: Vec<u8>,
+}
+
+/// A resampled recording: positions on one clock.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Take {
+    pub(crate) positions: Vec<(Position, Vec<Run>)>,
+}
+
+/// The takes that a model is made from, oldest first. It is kept so that a later engine can
+/// retrain without calling anyone back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub takes: Vec<Take>,
+}
+
+impl Run {
+    /// The ticks covered, counted from the start of the recording.
+    pub fn ticks(&self) -> Range<i64> {
+        self.first..self.first + (self.packed.len() / TICK_BYTES) as i64
+    }
+
+    /// Acceleration in m/s² at each of `ticks` that the run covers.
+    pub fn values(&self, ticks: Range<i64>) -> impl ExactSizeIterator<Item = [f32; 3]> + '_ {
+        let scaled = |low, high| f32::from(i16::from_le_bytes([low, high])) * RESOLUTION;
+        let (ticks, _) = self.packed[self.bytes(ticks)].as_chunks::<TICK_BYTES>();
+        ticks.iter().map(move |&[a, b, c, d, e, f]| [scaled(a, b), scaled(c, d), scaled(e, f)])
+    }
+
+    pub(crate) fn slice(&self, ticks: Range<i64>) -> Self {
+        Self { first: ticks.start.max(self.first), packed: self.packed[self.bytes(ticks)].to_vec() }
+    }
+
+    /// Adds a tick to the last of `runs`, or starts a run if the tick does not follow on.
+    #[inline]
+    pub(super) fn append(runs: &mut Vec<Self>, tick: i64, value: [f32; 3]) {
+        let [[a, b], [c, d], [e, f]] =
+            value.map(|v| ((v * (1.0 / RESOLUTION) + 0.5f32.copysign(v)) as i16).to_le_bytes());
+        match runs.last_mut() {
+            Some(run) if run.ticks().end == tick => run.packed.extend([a, b, c, d, e, f]),
+            _ => runs.push(Self { first: tick, packed: vec![a, b, c, d, e, f] }),
+        }
+    }
+
+    fn bytes(&self, ticks: Range<i64>) -> Range<usize> {
+        let own = self.ticks();
+        let offset = |tick: i64| (tick.clamp(own.start, own.end) - own.start) as usize * TICK_BYTES;
+        offset(ticks.start)..offset(ticks.end.max(ticks.start))
+    }
+}
+
+impl Take {
+    pub fn runs(&self, position: Position) -> Option<&[Run]> {
+        self.positions().find(|(worn, _)| *worn == position).map(|(_, runs)| runs)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = (Position, &[Run])> {
+        self.positions.iter().map(|(position, runs)| (*position, runs.as_slice()))
+    }
+}
+
+impl From<&Recording> for Take {
+    fn from(recording: &Recording) -> Self {
+        let resampled = |track: &super::Track| {
+            let mut runs = Vec::new();
+            Resampler::default().push(recording.start(), track.samples(), &mut runs);
+            (track.position(), runs)
+        };
+        Self { positions: recording.tracks().iter().map(resampled).collect() }
+    }
+}
+
+impl<'a> FromIterator<&'a Recording> for Signal {
+    fn from_iter<I: IntoIterator<Item = &'a Recording>>(recordings: I) -> Self {
+        Self { takes: recordings.into_iter().map(Take::from).collect() }
+    }
+}

@@ -1,0 +1,207 @@
+//! Describes the two central strides of a window by their harmonics.
+
+use std::f32::consts::{PI, TAU};
+
+use nalgebra::Vector3;
+use rustfft::num_complex::Complex32;
+
+use super::{
+    Pace,
+    rhythm::Rhythm,
+    window::{GROUPS, Series, WINDOW, Window, flatten, tick_numbers},
+};
+use crate::{
+    GRAVITY,
+    lanes::{Lanes, WIDTH, dot, vectorised},
+    signal::RATE,
+};
+
+pub(crate) const HARMONICS: usize = 10;
+
+/// The harmonics of one channel, from the stride's own frequency up.
+pub(crate) type Spectrum = [Complex32; HARMONICS];
+
+/// A mean acceleration below this means that the device took gravity out.
+const LEAST_GRAVITY: f32 = 0.5 * GRAVITY;
+
+/// A mean above this comes from a wrong unit, not from a body.
+const MOST_GRAVITY: f32 = 3.0 * GRAVITY;
+
+const FLAT: usize = GROUPS * WIDTH;
+const CENTRE: f32 = (WINDOW - 1) as f32 / 2.0;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Harmonics {
+    pub pace: Pace,
+    pub regularity: f32,
+    pub symmetry: f32,
+    /// The length of the mean acceleration.
+    pub gravity: f32,
+    /// The vigour of the two central strides alone.
+    pub central_vigour: f32,
+    /// How far the mean moves from the first half of the window to the second.
+    pub drift: f32,
+    /// The mean size of the second difference.
+    pub roughness: f32,
+    /// Two level axes of arbitrary heading, then the vertical.
+    pub motion: [Spectrum; 3],
+    /// The same with peaks pressed down, so that one impact does not outweigh the rest.
+    pub softened: [Spectrum; 3],
+    /// When in the stride the sensor is jolted, vertically and level, relative to the mean jolt.
+    /// The ringing after an impact differs between devices and legs; its timing does not.
+    pub jolts: [Spectrum; 2],
+}
+
+impl Harmonics {
+    pub fn of(window: &Window) -> Option<Self> {
+        describe(window, &Rhythm::of(window)?).filter(|found| found.gravity < MOST_GRAVITY)
+    }
+
+    pub fn has_gravity(&self) -> bool {
+        self.gravity > LEAST_GRAVITY
+    }
+
+    /// The vertical and the level amplitude of each harmonic, and their root sum of squares.
+    pub fn amplitudes(&self) -> ([f32; HARMONICS], [f32; HARMONICS], f32) {
+        let [x, y, z] = &self.motion;
+        let vertical: [f32; HARMONICS] = std::array::from_fn(|k| z[k].norm_sqr());
+        let level: [f32; HARMONICS] = std::array::from_fn(|k| x[k].norm_sqr() + y[k].norm_sqr());
+        let total = vertical.iter().chain(&level).sum::<f32>().sqrt() + 1e-6;
+        (vertical.map(f32::sqrt), level.map(f32::sqrt), total)
+    }
+}
+
+vectorised! {
+    fn describe(window: &Window, rhythm: &Rhythm) -> Option<Harmonics> {
+        let period = rhythm.pace.period * RATE as f32;
+        let reach = period.min(CENTRE);
+        let taper = hann(reach);
+        let mean = Vector3::new(
+            dot(&window.0[0], &taper),
+            dot(&window.0[1], &taper),
+            dot(&window.0[2], &taper),
+        );
+        let mut movement = window.0;
+        let mut power = [Lanes::ZERO; GROUPS];
+        for (axis, mean) in movement.iter_mut().zip(&mean) {
+            for (lanes, power) in axis.iter_mut().zip(&mut power) {
+                *lanes = *lanes - *mean;
+                *power = power.plus_product(*lanes, *lanes);
+            }
+        }
+        let central_vigour = dot(&power, &taper).sqrt();
+
+        // Without gravity, the direction of the strongest peaks stands in for it.
+        let mut up = mean;
+        if mean.norm() <= LEAST_GRAVITY {
+            let weights = product(&power, &taper);
+            for (up, axis) in up.iter_mut().zip(&movement) {
+                *up = dot(axis, &weights);
+            }
+        }
+        let up = up.try_normalize(1e-9)?;
+        let side = up.cross(&Vector3::ith(up.iamin(), 1.0)).normalize();
+
+        let mut channels = [[Lanes::ZERO; GROUPS]; 8];
+        let mut drift = 0.0;
+        for (index, direction) in [side, up.cross(&side), up].iter().enumerate() {
+            let mut shift = Lanes::ZERO;
+            for group in 0..GROUPS {
+                let along = (movement[0][group] * direction.x)
+                    .plus_scaled(movement[1][group], direction.y)
+                    .plus_scaled(movement[2][group], direction.z);
+                channels[index][group] = along;
+                let weight = taper[group] * (tick_numbers(group) - CENTRE);
+                shift = shift.plus_product(along, weight);
+            }
+            drift += (shift.sum() / reach).powi(2);
+        }
+        let bends = [bend(&channels[0]), bend(&channels[1]), bend(&channels[2])];
+        for group in 0..GROUPS {
+            let pressure = Lanes::splat(1.0) / (power[group].sqrt() + 0.3 * central_vigour).sqrt();
+            for axis in 0..3 {
+                channels[3 + axis][group] = channels[axis][group] * pressure;
+            }
+            channels[6][group] = bends[2][group].abs().sqrt();
+            channels[7][group] = Lanes::power(bends[0][group], bends[1][group]).sqrt().sqrt();
+        }
+        let mut means = [0.0; 8];
+        let mut tapered = [[0.0; FLAT]; 8];
+        for index in 0..8 {
+            means[index] = dot(&channels[index], &taper);
+            let gain = if index < 6 { 1.0 } else { 1.0 / (means[index] + 1e-6) };
+            for (lanes, taper) in channels[index].iter_mut().zip(&taper) {
+                *lanes = (*lanes - means[index]) * *taper * gain;
+            }
+            tapered[index] = flatten(&channels[index]);
+        }
+
+        let [x, y, z, soft_x, soft_y, soft_z, vertical, level] = transform(&tapered, period, reach);
+        Some(Harmonics {
+            pace: rhythm.pace,
+            regularity: rhythm.regularity,
+            symmetry: rhythm.symmetry,
+            gravity: mean.norm(),
+            central_vigour,
+            drift: drift.sqrt(),
+            roughness: means[6].powi(2) + means[7].powi(2),
+            motion: [x, y, z],
+            softened: [soft_x, soft_y, soft_z],
+            jolts: [vertical, level],
+        })
+    }
+}
+
+/// A Hann taper that sums to one and reaches `reach` ticks either side of the centre.
+#[inline(always)]
+fn hann(reach: f32) -> Series {
+    let mut taper = [Lanes::ZERO; GROUPS];
+    let mut sum = Lanes::ZERO;
+    for (group, taper) in taper.iter_mut().enumerate() {
+        let angle = (tick_numbers(group) - CENTRE).abs() * (PI / reach);
+        *taper = angle.if_above(Lanes::splat(PI), Lanes::ZERO, angle.cos_sin().0 + 1.0);
+        sum = sum + *taper;
+    }
+    product(&taper, &[Lanes::splat(1.0 / sum.sum()); GROUPS])
+}
+
+#[inline(always)]
+fn product(a: &Series, b: &Series) -> Series {
+    let mut product = *a;
+    for (a, b) in product.iter_mut().zip(b) {
+        *a = *a * *b;
+    }
+    product
+}
+
+/// The second difference. Its two ends are wrong, and the taper is zero there.
+#[inline(always)]
+fn bend(series: &Series) -> Series {
+    let mut padded = [0.0; FLAT + 2];
+    padded[1..=FLAT].copy_from_slice(&flatten::<FLAT>(series));
+    let mut bend = *series;
+    for (group, bend) in bend.iter_mut().enumerate() {
+        let around = &padded[group * WIDTH..];
+        *bend = (Lanes::load(around) + Lanes::load(&around[2..])).plus_scaled(*bend, -2.0);
+    }
+    bend
+}
+
+/// Fourier coefficients at the multiples of 1/`period`, with phases taken at the window's centre.
+/// Each lane is one harmonic, and ticks are taken in pairs either side of the centre.
+#[inline(always)]
+fn transform(channels: &[[f32; FLAT]; 8], period: f32, reach: f32) -> [Spectrum; 8] {
+    let step = Lanes::from_fn(|lane| (lane + 1) as f32) * (TAU / period);
+    let mut phase = (step * 0.5).cos_sin();
+    let advance = Lanes::turn(phase, phase);
+    let mut sums = [(Lanes::ZERO, Lanes::ZERO); 8];
+    for offset in 0..(reach as usize + 1).min(WINDOW / 2) {
+        for (channel, (real, imaginary)) in channels.iter().zip(&mut sums) {
+            let (before, after) = (channel[WINDOW / 2 - 1 - offset], channel[WINDOW / 2 + offset]);
+            *real = real.plus_scaled(phase.0, before + after);
+            *imaginary = imaginary.plus_scaled(phase.1, before - after);
+        }
+        phase = Lanes::turn(phase, advance);
+    }
+    sums.map(|(real, imaginary)| std::array::from_fn(|k| Complex32::new(real.0[k], imaginary.0[k])))
+}

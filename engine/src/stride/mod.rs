@@ -1,0 +1,97 @@
+//! From windows of the signal to strides.
+//!
+//! Every half second, the last 2.8 s are searched for a rhythm. The two central strides are then
+//! described by ten harmonics in a frame whose vertical is gravity, and the gate says whether they
+//! are gait. Nothing that follows depends on how the sensor was turned.
+
+mod gate;
+mod harmonics;
+mod rhythm;
+mod shape;
+mod traits;
+mod window;
+
+use std::ops::Range;
+
+pub use gate::Activity;
+pub(crate) use gate::{Gate, GateFeatures, Votes};
+pub(crate) use harmonics::{HARMONICS, Harmonics};
+use serde::{Deserialize, Serialize};
+pub(crate) use shape::{CHANNELS, SHAPE_VALUES, Shape};
+pub(crate) use traits::{Projection, RAW_TRAITS, TRAITS, Traits, raw_traits};
+pub(crate) use window::{HOP, WINDOW, Window, window_ends};
+
+use crate::{
+    Micros, Part,
+    population::Population,
+    signal::{Run, TICK},
+};
+
+/// Two strides, and what the gate made of them.
+#[derive(Clone, Debug)]
+pub(crate) struct Stride {
+    /// The tick after the window's last.
+    pub end: i64,
+    pub harmonics: Harmonics,
+    pub votes: Votes,
+    is_gait: bool,
+}
+
+/// How fast and how hard someone moves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    /// Seconds a stride, which is two steps.
+    pub period: f32,
+    /// The root mean square of the movement, in m/s².
+    pub vigour: f32,
+}
+
+/// A stretch of a recording in which the gate saw gait. Times count from the recording's start.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bout {
+    pub span: Range<Micros>,
+    /// When each stride began.
+    pub strides: Vec<Micros>,
+}
+
+impl Stride {
+    /// Analyses the window of `run` that ends before tick `end`; none if it has no rhythm.
+    pub fn at(run: &Run, end: i64, part: Part, gate: &Gate) -> Option<Self> {
+        let harmonics = Harmonics::of(&Window::new(run, end))?;
+        let votes = gate.vote(&GateFeatures::of(&harmonics, part));
+        Some(Self { end, harmonics, votes, is_gait: votes.is_gait(part) })
+    }
+
+    /// Every window of `runs` that has a rhythm, gait or not.
+    pub fn all<'a>(runs: &'a [Run], part: Part, gate: &'a Gate) -> impl Iterator<Item = Self> + 'a {
+        runs.iter().flat_map(move |run| {
+            window_ends(run.ticks()).filter_map(move |end| Self::at(run, end, part, gate))
+        })
+    }
+
+    pub fn is_gait(&self) -> bool {
+        self.is_gait
+    }
+}
+
+/// The stretches of `runs` that can be enrolled or scored.
+pub fn bouts(runs: &[Run], part: Part, population: &Population) -> Vec<Bout> {
+    let mut bouts: Vec<Bout> = Vec::new();
+    for stride in Stride::all(runs, part, &population.gate).filter(Stride::is_gait) {
+        let span = (stride.end - WINDOW as i64) * TICK..stride.end * TICK;
+        let period = (stride.harmonics.pace.period * crate::SECOND as f32) as Micros;
+        if bouts.last().is_none_or(|bout| bout.span.end < span.start) {
+            bouts.push(Bout { span: span.clone(), strides: vec![span.start] });
+        }
+        if let Some(bout) = bouts.last_mut() {
+            bout.span.end = span.end;
+            while let Some(next) = bout.strides.last().map(|last| last + period) {
+                if next >= span.end {
+                    break;
+                }
+                bout.strides.push(next);
+            }
+        }
+    }
+    bouts
+}

@@ -1,0 +1,61 @@
+//! The stretch of signal that is analysed at a time.
+
+use std::ops::Range;
+
+use crate::{
+    lanes::{Lanes, WIDTH},
+    signal::Run,
+};
+
+/// Ticks in a window: two strides of a slow walk. A longer one blurs the period and misses short
+/// walks.
+pub(crate) const WINDOW: usize = 140;
+
+/// Ticks from one window to the next.
+pub(crate) const HOP: i64 = 25;
+
+/// Groups of lanes that hold a window.
+pub(super) const GROUPS: usize = WINDOW.div_ceil(WIDTH);
+
+/// One value a tick, with zeros after the window's end.
+pub(super) type Series = [Lanes; GROUPS];
+
+/// Three axes, in m/s².
+pub(crate) struct Window(pub(super) [Series; 3]);
+
+impl Window {
+    pub fn new(run: &Run, end: i64) -> Self {
+        let mut axes = [[Lanes::ZERO; GROUPS]; 3];
+        for (tick, value) in run.values(end - WINDOW as i64..end).enumerate() {
+            for (axis, value) in axes.iter_mut().zip(value) {
+                axis[tick / WIDTH].0[tick % WIDTH] = value;
+            }
+        }
+        Self(axes)
+    }
+}
+
+/// Where the windows that fit in `ticks` end. They keep to one grid, so that all positions of a
+/// stream are analysed at the same instants.
+pub(crate) fn window_ends(ticks: Range<i64>) -> impl Iterator<Item = i64> {
+    // The resampler yields its first tick at 1, and the first window starts there.
+    const FIRST_END: i64 = 1 + WINDOW as i64;
+    let earliest = ticks.start + WINDOW as i64;
+    (earliest + (FIRST_END - earliest).rem_euclid(HOP)..=ticks.end).step_by(HOP as usize)
+}
+
+/// The number of each tick in a group of lanes.
+#[inline(always)]
+pub(super) fn tick_numbers(group: usize) -> Lanes {
+    Lanes::from_fn(|lane| lane as f32) + (group * WIDTH) as f32
+}
+
+/// A series as plain numbers, padded with zeros to `N`.
+#[inline(always)]
+pub(super) fn flatten<const N: usize>(series: &Series) -> [f32; N] {
+    let mut flat = [0.0; N];
+    for (group, lanes) in series.iter().enumerate() {
+        flat[group * WIDTH..][..WIDTH].copy_from_slice(&lanes.0);
+    }
+    flat
+}

@@ -1,0 +1,101 @@
+//! What Verify says.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Micros, Position};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decision {
+    Accept,
+    Reject,
+    Inconclusive,
+}
+
+/// Why the answer is what it is. Each reason belongs to one [`Decision`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Match,
+    Mismatch,
+    Locked,
+    Suspended,
+    NoEvidence,
+    NoMovement,
+    TooOld,
+    TooLittle,
+    Uncertain,
+    TooFewPositions,
+    OutOfStep,
+    Replay,
+    UnenrolledActivity,
+    UnenrolledPosition,
+    GravityMismatch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub reason: Reason,
+    /// The probability that the wearer is the subject, at even prior odds.
+    pub confidence: f32,
+    /// The movement that the answer rests on, with older seconds counting less.
+    pub seconds: f32,
+    /// When that movement ended.
+    pub newest: Option<Micros>,
+    pub positions: Vec<PositionAnswer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PositionAnswer {
+    pub position: Position,
+    pub confidence: f32,
+    pub seconds: f32,
+    /// Whether it speaks for the subject on its own.
+    pub holds: bool,
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        ["accept", "reject", "inconclusive"][self as usize]
+    }
+}
+
+impl Reason {
+    pub fn decision(self) -> Decision {
+        match self {
+            Self::Match => Decision::Accept,
+            Self::Mismatch | Self::Locked | Self::Suspended => Decision::Reject,
+            _ => Decision::Inconclusive,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Match => "match",
+            Self::Mismatch => "mismatch",
+            Self::Locked => "locked",
+            Self::Suspended => "suspended",
+            Self::NoEvidence => "no_evidence",
+            Self::NoMovement => "no_movement",
+            Self::TooOld => "too_old",
+            Self::TooLittle => "too_little",
+            Self::Uncertain => "uncertain",
+            Self::TooFewPositions => "too_few_positions",
+            Self::OutOfStep => "out_of_step",
+            Self::Replay => "replay",
+            Self::UnenrolledActivity => "unenrolled_activity",
+            Self::UnenrolledPosition => "unenrolled_position",
+            Self::GravityMismatch => "gravity_mismatch",
+        }
+    }
+}
+
+impl Answer {
+    /// An answer that rests on no movement.
+    pub fn bare(reason: Reason) -> Self {
+        let confidence = if reason.decision() == Decision::Reject { 0.0 } else { 0.5 };
+        Self { reason, confidence, seconds: 0.0, newest: None, positions: Vec::new() }
+    }
+
+    pub fn decision(&self) -> Decision {
+        self.reason.decision()
+    }
+}

@@ -1,0 +1,147 @@
+//! The scored strides of one subject on one device.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Beat, CLOCK_TOLERANCE, Reason, Summary};
+use crate::{Micros, Position, SECOND, matching::Model, signal::TICK, stride::WINDOW};
+
+/// The movement that is kept. Time without movement does not push anything out.
+const KEPT: Micros = 30 * SECOND;
+
+/// One scored window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    /// When the window ended.
+    pub at: Micros,
+    /// The ticks before `at` that this mark stands for, and no other.
+    pub span: u8,
+    /// The ticks of the window that no earlier one held.
+    pub fresh: u8,
+    /// The enrolled position that it was compared with.
+    pub position: Position,
+    pub score: f32,
+    /// From zero to one: how much the score can be relied on.
+    pub quality: f32,
+    pub familiar: bool,
+    /// None where the movement was too short to tell.
+    pub replayed: Option<bool>,
+    pub beat: Beat,
+}
+
+/// What some samples showed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub(super) marks: Vec<Mark>,
+    /// When the last sample was taken.
+    pub(super) heard: Micros,
+    /// Why gait that was seen could not be scored.
+    pub(super) obstacle: Option<Reason>,
+    /// Whether there was gait. It says nothing of whose, so a gateway may be told.
+    pub usable: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// In order of time, then position.
+    pub(super) marks: Vec<Mark>,
+    pub(super) heard: Micros,
+    pub(super) obstacle: Option<Reason>,
+}
+
+impl Mark {
+    fn covers(&self) -> Range<Micros> {
+        self.at - Micros::from(self.span) * TICK..self.at
+    }
+}
+
+impl Observation {
+    /// What would have been seen at the positions that `worn` allows, within `span`.
+    pub fn part(&self, worn: impl Fn(Position) -> bool, span: Range<Micros>) -> Self {
+        let within = |mark: &&Mark| worn(mark.position) && span.contains(&mark.at);
+        let marks = self.marks.iter().filter(within).cloned().collect();
+        Self { marks, heard: self.heard.min(span.end), ..*self }
+    }
+
+    /// Puts one score from another matcher in place of every stride's; with none, nothing was scored.
+    pub fn rescore(&mut self, score: Option<f32>) {
+        self.marks.retain_mut(|mark| score.map(|score| mark.score = score).is_some());
+    }
+
+    /// This observation on its own.
+    pub fn summary(self, model: &Model) -> Summary {
+        let mut evidence = Evidence::default();
+        evidence.absorb(self);
+        evidence.summary(model)
+    }
+
+    /// Whether the movement, taken whole, is the subject's: it matches on average, and no sizeable
+    /// part of it is someone else's. None if nothing could be compared.
+    pub fn resembles(&self) -> Option<bool> {
+        const PIECE: usize = 20;
+        const STRANGE: f32 = -0.5;
+        let mean = |marks: &[&Mark]| marks.iter().map(|m| m.score).sum::<f32>() / marks.len() as f32;
+        let mut marks: Vec<_> = self.marks.iter().filter(|mark| mark.familiar).collect();
+        marks.sort_by_key(|mark| mark.position);
+        let strange = marks.chunks(PIECE).filter(|piece| mean(piece) < STRANGE).flatten().count();
+        (marks.len() >= PIECE / 4).then(|| mean(&marks) > 0.0 && 5 * strange < marks.len())
+    }
+}
+
+impl Evidence {
+    pub fn absorb(&mut self, seen: Observation) {
+        self.heard = self.heard.max(seen.heard);
+        if seen.usable {
+            self.obstacle = seen.obstacle;
+        }
+        for mark in seen.marks {
+            self.add(mark);
+        }
+        let kept = self.ages().take_while(|(_, age)| *age <= KEPT).count();
+        self.marks.drain(..self.marks.len() - kept);
+    }
+
+    /// Forgets what spoke for the subject, as when the model that scored it is replaced.
+    pub fn withdraw_trust(&mut self) {
+        self.marks.retain(|mark| mark.score < 0.0);
+    }
+
+    /// Forgets what lies in the future, as it does after the clock was set back.
+    pub fn forget_future(&mut self, now: Micros) {
+        self.marks.retain(|mark| mark.at <= now + CLOCK_TOLERANCE);
+        self.heard = self.heard.min(now + CLOCK_TOLERANCE);
+    }
+
+    /// The marks, newest first, each with the time spent moving since.
+    pub(super) fn ages(&self) -> impl Iterator<Item = (&Mark, Micros)> {
+        let newest = self.marks.last().map_or(0, |mark| mark.at);
+        self.marks.iter().rev().scan((newest, 0), |(later, age), mark| {
+            *age += (*later - mark.at).min(SECOND);
+            *later = mark.at;
+            Some((mark, *age))
+        })
+    }
+
+    /// No second counts twice: where streams overlap, the worse score stands.
+    fn add(&mut self, mark: Mark) {
+        let reach = WINDOW as Micros * TICK;
+        let from = self.marks.partition_point(|other| other.at < mark.at - reach);
+        let nearby = self.marks[from..].iter_mut().take_while(|other| other.at < mark.at + reach);
+        let (mut overlaps, mut fresh) = (false, mark.fresh);
+        for other in nearby.filter(|other| other.position == mark.position) {
+            if other.covers().start < mark.at && mark.covers().start < other.at {
+                overlaps = true;
+                other.replayed = other.replayed.max(mark.replayed.filter(|replayed| *replayed));
+                other.score = other.score.min(mark.score);
+                other.familiar |= mark.familiar && mark.score < 0.0;
+            }
+            fresh = fresh.min(((mark.at - other.at).abs() / TICK).min(WINDOW as Micros) as u8);
+        }
+        if !overlaps {
+            let place = (mark.at, mark.position);
+            let index = self.marks.partition_point(|other| (other.at, other.position) < place);
+            self.marks.insert(index, Mark { fresh, ..mark });
+        }
+    }
+}

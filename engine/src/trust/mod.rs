@@ -1,0 +1,37 @@
+//! From scored strides to a decision.
+//!
+//! A stream's [`Tail`] turns each batch into an [`Observation`]. A device's [`Evidence`] absorbs
+//! those and yields a [`Summary`], which a [`Policy`] judges into an [`Answer`].
+
+mod answer;
+mod evidence;
+mod lockout;
+mod policy;
+mod replay;
+mod step;
+mod summary;
+mod tail;
+
+pub use answer::{Answer, Decision, PositionAnswer, Reason};
+pub use evidence::{Evidence, Observation};
+pub use lockout::Lockout;
+pub use policy::Policy;
+pub use replay::{Memory, PRINT_BYTES, Sketch};
+pub(crate) use step::{Beat, Pairing};
+pub use summary::Summary;
+pub use tail::Tail;
+
+use crate::{Micros, SECOND, matching::Matcher, signal::Recording};
+
+/// How far in the future a sample may lie.
+pub const CLOCK_TOLERANCE: Micros = 10 * SECOND;
+
+/// Observes a whole recording as one stream.
+pub fn observe(recording: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
+    Tail::default().observe(recording, matcher, memory)
+}
+
+/// Observes a whole recording, with nothing remembered but the enrollment.
+pub fn observe_alone(recording: &Recording, matcher: &Matcher) -> Observation {
+    observe(recording, matcher, Memory { past: &[], open: &mut Sketch::default() })
+}

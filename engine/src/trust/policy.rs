@@ -1,0 +1,123 @@
+//! Turns a summary of evidence into one of three answers.
+
+use super::{
+    Answer, CLOCK_TOLERANCE, PositionAnswer, Reason, Summary,
+    summary::{Fused, Standing},
+};
+use crate::{Micros, SECOND, seconds};
+
+/// A reject needs a log-likelihood ratio this far below even odds, and below the bar for accept.
+const REJECT_MARGIN: f32 = 2.3;
+
+/// A position that fell silent this long before the others no longer agrees with them.
+const SILENT: Micros = 6 * SECOND;
+
+/// The mean time in which a device that lies unwatched is assumed to change hands.
+const HANDOVER_SECONDS: f32 = 1800.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    /// The share of strangers' tries that may be accepted.
+    pub false_accept_rate: f32,
+    /// Older evidence is no answer.
+    pub max_age: Micros,
+    pub least_seconds: f32,
+    /// Positions that must each agree. With none given: two where two were enrolled together.
+    pub positions: Option<usize>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { false_accept_rate: 0.01, max_age: 120 * SECOND, least_seconds: 4.0, positions: None }
+    }
+}
+
+impl Policy {
+    pub fn judge(&self, summary: &Summary, now: Micros) -> Answer {
+        let idle = summary.obstacle.unwrap_or(Reason::NoMovement);
+        let Some(newest) = summary.newest() else { return Answer::bare(idle) };
+        if !(-CLOCK_TOLERANCE..=self.max_age).contains(&(now - newest)) {
+            let still_heard =
+                now - summary.heard <= self.max_age.min(30 * SECOND) && summary.heard - newest > SILENT;
+            let reason = if still_heard { idle } else { Reason::TooOld };
+            return Answer { newest: Some(newest), ..Answer::bare(reason) };
+        }
+
+        let (all, familiar) = (summary.fused(|s| s.all), summary.fused(|s| s.familiar));
+        let reason = self.reason(summary, newest, all, familiar);
+        let log_ratio = match reason {
+            Reason::Mismatch | Reason::UnenrolledActivity => familiar.log_ratio(),
+            // The movement may match, but a guard has found that this says nothing of the wearer.
+            Reason::Replay | Reason::TooFewPositions | Reason::OutOfStep => all.log_ratio().min(0.0),
+            Reason::TooLittle => all.log_ratio().min(self.bar()),
+            Reason::Uncertain if all.log_ratio() >= self.bar() => summary.fused(|s| s.latest).log_ratio(),
+            _ => all.log_ratio(),
+        };
+        let same_hands = (-seconds((now - newest).max(0)) / HANDOVER_SECONDS).exp();
+        let part = |standing: &Standing| PositionAnswer {
+            position: standing.position,
+            confidence: probability(Fused::of([standing.all]).log_ratio()),
+            seconds: standing.all.seconds,
+            holds: self.holds(standing, newest),
+        };
+        Answer {
+            reason,
+            confidence: 0.5 + same_hands * (probability(log_ratio) - 0.5),
+            seconds: all.seconds,
+            newest: Some(newest),
+            positions: summary.positions.iter().map(part).collect(),
+        }
+    }
+
+    fn reason(&self, summary: &Summary, newest: Micros, all: Fused, familiar: Fused) -> Reason {
+        let bar = self.bar();
+        let enough = |fused: Fused| fused.seconds >= self.least_seconds;
+        let replayed = |verdict| summary.positions.iter().any(|s| s.replayed == Some(verdict));
+        if enough(familiar) && familiar.log_ratio() < bar.min(0.0) - REJECT_MARGIN {
+            Reason::Mismatch
+        } else if replayed(true) {
+            Reason::Replay
+        } else if !enough(all) || !replayed(false) {
+            Reason::TooLittle
+        } else if familiar.seconds < 0.3 * all.seconds {
+            Reason::UnenrolledActivity
+        } else if all.log_ratio() < bar || summary.fused(|s| s.latest).log_ratio() < bar.min(0.0) {
+            Reason::Uncertain
+        } else {
+            self.agreement(summary, newest)
+        }
+    }
+
+    /// Whether enough positions speak for the subject, each on its own and in step.
+    fn agreement(&self, summary: &Summary, newest: Micros) -> Reason {
+        let holding: Vec<_> = summary.positions.iter().filter(|s| self.holds(s, newest)).collect();
+        let holds = |position| holding.iter().any(|standing| standing.position == position);
+        let pairs = || summary.in_step.iter().filter(|[a, b]| holds(*a) && holds(*b));
+        let in_step = holding.iter().filter(|s| pairs().any(|pair| pair.contains(&s.position))).count();
+        let alone = holding.iter().any(|standing| !standing.has_companions);
+        let needed = self.positions.unwrap_or(if alone { 1 } else { 2 });
+        if holding.len() < needed {
+            Reason::TooFewPositions
+        } else if needed > 1 && in_step < needed {
+            Reason::OutOfStep
+        } else {
+            Reason::Match
+        }
+    }
+
+    fn holds(&self, standing: &Standing, newest: Micros) -> bool {
+        standing.replayed == Some(false)
+            && newest - standing.newest <= SILENT
+            && Fused::of([standing.all]).log_ratio() >= self.bar().min(0.0)
+    }
+
+    /// The log-likelihood ratio that an accept needs. A calibrated ratio passes a share of e^-bar
+    /// of strangers at most; on real recordings it passes about a twentieth of that.
+    fn bar(&self) -> f32 {
+        -(20.0 * self.false_accept_rate).ln()
+    }
+}
+
+fn probability(log_ratio: f32) -> f32 {
+    1.0 / (1.0 + (-log_ratio).exp())
+}

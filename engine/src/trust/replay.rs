@@ -1,0 +1,211 @@
+//! Recognises movement that has been seen before.
+//!
+//! One person's strides are alike, but how each differs from the last never repeats. A print holds
+//! sixteen amplitudes of two strides, which survive turning, rescaling and noise. A replay is a
+//! trail of prints that follows a remembered one far more closely than it follows its own past.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Part, Position,
+    stride::{HOP, Harmonics, Stride},
+};
+
+/// Bytes that remember one second of one position.
+pub const PRINT_BYTES: usize = 16;
+
+/// Prints in a trail, two a second.
+const TRAIL: usize = 10;
+
+/// A trail is a replay if its distance to a remembered one is under this share of its own change
+/// in a second, by the number of seconds compared. Short trails meet more often by chance.
+const CLOSE: [f32; TRAIL / 2 + 1] = [0.0, 0.0, 0.33, 0.45, 0.53, 0.57];
+
+/// More change than this comes from a start, a stop or a turn, and makes no match likelier.
+const USUAL_CHANGE: f32 = 175.0;
+
+/// A trail that changes less than this in a second is one stride in a loop.
+const LIFELESS: f32 = 16.0;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Print([u8; PRINT_BYTES]);
+
+/// The prints of a sensor's last consecutive windows, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Trail {
+    end: i64,
+    /// Each is the mean of two windows' prints, which depends little on where the windows fall.
+    prints: Vec<Print>,
+    last_window: Option<Print>,
+}
+
+/// Remembered movement: one print a second for each position. No signal can be rebuilt from it,
+/// as it has no phases.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sketch(Vec<Strand>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Strand {
+    position: Position,
+    #[serde(with = "serde_bytes")]
+    prints: Vec<u8>,
+}
+
+/// All that is remembered of a subject besides their enrollment.
+pub struct Memory<'a> {
+    pub past: &'a [&'a Sketch],
+    /// Takes the prints of what is observed now.
+    pub open: &'a mut Sketch,
+}
+
+impl Print {
+    fn of(stride: &Harmonics) -> Self {
+        let (vertical, level, total) = stride.amplitudes();
+        // The root keeps the weak harmonics from being lost to rounding.
+        let byte = |amplitude: f32| ((amplitude / total + 0.02).sqrt() * 250.0 + 0.5) as u8;
+        Self(std::array::from_fn(|i| byte(if i % 2 == 0 { vertical[i / 2] } else { level[i / 2] })))
+    }
+}
+
+impl Trail {
+    pub fn push(&mut self, stride: &Stride) {
+        if stride.end != self.end + HOP {
+            *self = Self::default();
+        }
+        if self.prints.len() == TRAIL {
+            self.prints.remove(0);
+        }
+        let print = Print::of(&stride.harmonics);
+        let before = self.last_window.replace(print).unwrap_or(print);
+        self.prints.push(Print(std::array::from_fn(|index| print.0[index].midpoint(before.0[index]))));
+        self.end = stride.end;
+    }
+
+    /// The print `back` windows before the newest.
+    fn back(&self, back: usize) -> &[u8; PRINT_BYTES] {
+        &self.prints[self.prints.len() - 1 - back].0
+    }
+
+    /// The median distance between prints a second apart, which one stop or turn does not raise.
+    fn change(&self) -> f32 {
+        let (mut changes, count) = ([u32::MAX; TRAIL], self.prints.len() - 2);
+        for (change, (a, b)) in changes.iter_mut().zip(self.prints.iter().zip(&self.prints[2..])) {
+            *change = distance(&a.0, &b.0);
+        }
+        *changes[..count].select_nth_unstable((count - 1) / 2).1 as f32
+    }
+
+    /// The mean distance to `known` at the best offset between the two grids of windows.
+    fn distance_to(&self, known: &[[u8; PRINT_BYTES]]) -> f32 {
+        let at = |quarters: i32| {
+            let seconds = known.iter().rev().enumerate().flat_map(|(second, known)| {
+                itertools::izip!(self.back(2 * second), self.back(2 * second + 1), known)
+            });
+            let gap = |(&newer, &older, &known): (&u8, &u8, &u8)| {
+                let [newer, older, known] = [newer, older, known].map(i32::from);
+                (4 * (newer - known) + quarters * (older - newer)).unsigned_abs()
+            };
+            seconds.map(gap).sum::<u32>()
+        };
+        (-2..=6).map(at).min().unwrap_or(u32::MAX) as f32 / (4 * known.len()) as f32
+    }
+}
+
+impl Sketch {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|strand| strand.prints.len()).sum()
+    }
+
+    /// Splits off `bytes` of the oldest prints, if there are that many.
+    pub fn take_page(&mut self, bytes: usize) -> Option<Self> {
+        if self.bytes() < bytes {
+            return None;
+        }
+        // The longest strands go first and whole, so that few trails are cut in two.
+        self.0.sort_by_key(|strand| std::cmp::Reverse(strand.prints.len()));
+        let mut room = bytes / PRINT_BYTES * PRINT_BYTES;
+        let take = |strand: &mut Strand| {
+            let prints: Vec<u8> = strand.prints.drain(..room.min(strand.prints.len())).collect();
+            room -= prints.len();
+            (!prints.is_empty()).then_some(Strand { position: strand.position, prints })
+        };
+        Some(Self(self.0.iter_mut().filter_map(take).collect()))
+    }
+
+    pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item = Stride>) {
+        let mut trail = Trail::default();
+        for stride in strides {
+            trail.push(&stride);
+            if is_remembered(trail.end) {
+                self.add(position, trail.back(0));
+            }
+        }
+    }
+
+    /// Remembers a print once it is a second old, so that a trail does not meet its own head.
+    pub(super) fn remember(&mut self, position: Position, trail: &Trail) {
+        if is_remembered(trail.end) && trail.prints.len() > 2 {
+            self.add(position, trail.back(2));
+        }
+    }
+
+    fn add(&mut self, position: Position, print: &[u8; PRINT_BYTES]) {
+        match self.0.iter_mut().find(|strand| strand.position == position) {
+            Some(strand) => strand.prints.extend(print),
+            None => self.0.push(Strand { position, prints: print.to_vec() }),
+        }
+    }
+}
+
+impl Memory<'_> {
+    /// Whether `trail` was seen before, here or at a like position; none if it is too short to say.
+    pub(super) fn recognises(&self, position: Position, trail: &Trail, enrolled: &Sketch) -> Option<bool> {
+        let seconds = trail.prints.len() / 2;
+        if seconds < 2 {
+            return None;
+        }
+        let change = trail.change().min(USUAL_CHANGE);
+        let close = |seconds: usize| CLOSE[seconds] * change;
+        let roughly = (0.8 * change) as u32;
+        let near = |known: &[u8; PRINT_BYTES], back| {
+            distance(known, trail.back(back)).min(distance(known, trail.back(back + 1))) <= roughly
+        };
+        // Every length is tried, as the movement may have been remembered with a break in it.
+        let follows = |known: &[[u8; PRINT_BYTES]], last: usize| {
+            near(&known[last], 0)
+                && near(&known[last - 1], 2)
+                && (2..=seconds.min(last + 1))
+                    .any(|length| trail.distance_to(&known[last + 1 - length..=last]) < close(length))
+        };
+        let sketches = [enrolled, &*self.open].into_iter().chain(self.past.iter().copied());
+        let strands = sketches
+            .flat_map(|sketch| &sketch.0)
+            .filter(|strand| family(strand.position) == family(position));
+        let mut remembered = strands.map(|strand| strand.prints.as_chunks().0);
+        Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
+    }
+}
+
+fn is_remembered(end: i64) -> bool {
+    end.div_euclid(HOP) % 2 == 1
+}
+
+/// Parts that move so alike that one's signal could pass for another's.
+fn family(position: Position) -> Part {
+    match position.part() {
+        Part::Pocket => Part::Thigh,
+        Part::Ankle => Part::Shin,
+        Part::UpperArm => Part::Wrist,
+        part if part.is_trunk() => Part::Waist,
+        part => part,
+    }
+}
+
+#[inline(always)]
+fn distance(a: &[u8; PRINT_BYTES], b: &[u8; PRINT_BYTES]) -> u32 {
+    let mut sum = 0;
+    for index in 0..PRINT_BYTES {
+        sum += (i32::from(a[index]) - i32::from(b[index])).unsigned_abs();
+    }
+    sum
+}

@@ -1,0 +1,175 @@
+//! The state of one stream between batches: the few seconds that are not yet scored.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Beat, Memory, Observation, Reason, evidence::Mark, replay::Trail};
+use crate::{
+    Micros, Position,
+    matching::Matcher,
+    population::Population,
+    signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK},
+    stride::{HOP, Stride, WINDOW, window_ends},
+};
+
+/// Every window of a bout's first seconds is scored, for a quick first answer. Later ones overlap
+/// so much that every other one tells as much.
+const CLOSELY_SCORED: u32 = 16;
+
+/// A longer pause, in ticks, ends a bout.
+const PAUSE: i64 = 5 * RATE as i64;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tail {
+    /// When the stream began. Ticks count from here.
+    origin: Option<Micros>,
+    sensors: Vec<Sensor>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Sensor {
+    position: Position,
+    heard: Micros,
+    resampler: Resampler,
+    /// Between batches, the end of the last run only.
+    runs: Vec<Run>,
+    /// Windows that end here or earlier have been analysed.
+    analysed: i64,
+    trail: Trail,
+    /// Where the last scored window ended, and how many the bout has had.
+    bout: Option<(i64, u32)>,
+}
+
+/// A window that waits to be analysed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Due {
+    end: i64,
+    sensor: usize,
+    run: usize,
+}
+
+impl Tail {
+    /// Scores what `batch` completes. How the stream was cut into batches makes no difference.
+    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, mut memory: Memory) -> Observation {
+        let origin = *self.origin.get_or_insert(batch.start());
+        let mut seen = Observation { heard: batch.end(), ..Observation::default() };
+        let mut due = self.resample(origin, batch);
+        due.sort_unstable();
+
+        let worn: Vec<_> = self.sensors.iter().map(|sensor| sensor.position).collect();
+        for Due { end, sensor, run } in due {
+            let sensor = &mut self.sensors[sensor];
+            let gate = &matcher.population().gate;
+            let Some(stride) = Stride::at(&sensor.runs[run], end, sensor.position.part(), gate) else {
+                continue;
+            };
+            sensor.trail.push(&stride);
+            seen.usable |= stride.is_gait();
+            match matcher.template_for(sensor.position, &worn) {
+                _ if !stride.is_gait() => {}
+                None => seen.obstacle = Some(Reason::UnenrolledPosition),
+                Some(index) if !matcher.model().templates[index].takes(stride.harmonics.has_gravity()) => {
+                    seen.obstacle = Some(Reason::GravityMismatch);
+                }
+                Some(index) => seen.marks.extend(sensor.mark(origin, &stride, run, index, matcher, &memory)),
+            }
+            // Stumbles within a walk are remembered too, or a replay of it would lose the trail there.
+            if sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64) {
+                memory.open.remember(sensor.position, &sensor.trail);
+            }
+        }
+
+        self.trim(matcher.model().method().lookback());
+        seen
+    }
+
+    /// Whether `batch` completes any gait, for a subject who has no model yet.
+    pub fn listen(&mut self, batch: &Recording, population: &Population) -> bool {
+        let origin = *self.origin.get_or_insert(batch.start());
+        let usable = self.resample(origin, batch).into_iter().any(|Due { end, sensor, run }| {
+            let Sensor { position, runs, .. } = &self.sensors[sensor];
+            Stride::at(&runs[run], end, position.part(), &population.gate)
+                .is_some_and(|stride| stride.is_gait())
+        });
+        self.trim(WINDOW);
+        usable
+    }
+
+    fn trim(&mut self, ticks: usize) {
+        for sensor in &mut self.sensors {
+            let keep = |run: &Run| run.slice(run.ticks().end - ticks as i64..run.ticks().end);
+            sensor.runs = sensor.runs.last().map(keep).into_iter().collect();
+        }
+    }
+
+    fn resample(&mut self, origin: Micros, batch: &Recording) -> Vec<Due> {
+        let mut due = Vec::new();
+        for track in batch.tracks() {
+            let known = self.sensors.iter().position(|sensor| sensor.position == track.position());
+            let index = known.unwrap_or_else(|| {
+                self.sensors.push(Sensor::new(track.position()));
+                self.sensors.len() - 1
+            });
+            let sensor = &mut self.sensors[index];
+            if track.end() < sensor.heard - LONGEST_STEP {
+                // The device's clock was set back, and waiting for it to catch up could take hours.
+                *sensor = Sensor::new(sensor.position);
+            }
+            sensor.heard = sensor.heard.max(track.end());
+            sensor.resampler.push(origin, track.samples(), &mut sensor.runs);
+            for (run, ticks) in sensor.runs.iter().map(Run::ticks).enumerate() {
+                let fresh = window_ends(ticks.clone()).filter(|end| *end > sensor.analysed);
+                due.extend(fresh.map(|end| Due { end, sensor: index, run }));
+                sensor.analysed = sensor.analysed.max(ticks.end);
+            }
+        }
+        due
+    }
+}
+
+impl Sensor {
+    fn new(position: Position) -> Self {
+        let (resampler, trail) = Default::default();
+        Self {
+            position,
+            heard: Micros::MIN / 2,
+            resampler,
+            runs: Vec::new(),
+            analysed: i64::MIN,
+            trail,
+            bout: None,
+        }
+    }
+
+    fn mark(
+        &mut self,
+        origin: Micros,
+        stride: &Stride,
+        run: usize,
+        index: usize,
+        matcher: &Matcher,
+        memory: &Memory,
+    ) -> Option<Mark> {
+        let bout = self.bout.filter(|(last, _)| stride.end - last <= PAUSE);
+        let (since, count) = bout.map_or((PAUSE, 0), |(last, count)| (stride.end - last, count));
+        let closely = count < CLOSELY_SCORED;
+        if !closely && stride.end.div_euclid(HOP) % 2 == 0 {
+            return None;
+        }
+        self.bout = Some((stride.end, count.saturating_add(1)));
+
+        let template = &matcher.model().templates[index];
+        let span = if closely { HOP } else { 2 * HOP }.min(since);
+        let (score, quality) = matcher.score(index, stride, &self.runs[run]);
+        Some(Mark {
+            at: origin + stride.end * TICK,
+            span: span as u8,
+            fresh: since.min(WINDOW as i64) as u8,
+            position: template.coverage.position,
+            score,
+            quality,
+            familiar: template.is_familiar(stride),
+            replayed: memory.recognises(self.position, &self.trail, &matcher.model().sketch),
+            beat: Beat::of(&stride.harmonics),
+        })
+    }
+}
