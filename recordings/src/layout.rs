@@ -1,0 +1,162 @@
+//! Works out from the top of a file how its table is laid out.
+
+use itertools::Itertools;
+use stridegate_engine::signal::{Recording, Sample, Track};
+
+use crate::{
+    Hints, Problem, Reading, Sensor, Unit,
+    cells::{self, DELIMITERS, number},
+    clock::{self, Clock, is_wall_clock},
+    columns::{self, Axes},
+    source::LONGEST_LINE,
+    unit::Levels,
+};
+
+/// This many rows of numbers in a row begin the table. A banner may have fewer.
+const OPENING_ROWS: usize = 4;
+
+/// Lines in which the table must begin, and rows from which its clock is judged.
+const TOP_LINES: usize = 600;
+
+pub(crate) struct Layout {
+    pub delimiter: u8,
+    /// The byte at which the rows of samples begin, and the lines before it.
+    pub start: usize,
+    pub lines_before: u64,
+    pub names: Vec<String>,
+    pub clock: Clock,
+    pub sensors: Vec<Axes>,
+    forced_unit: Option<Unit>,
+    /// Each sensor's unit and gravity, once samples have shown them.
+    settled: Vec<(Unit, bool)>,
+}
+
+/// A line that is not blank.
+struct Line {
+    start: usize,
+    cells: Vec<String>,
+}
+
+impl Layout {
+    pub fn of(head: &[u8], hints: &Hints) -> Result<Self, Problem> {
+        let found = DELIMITERS.into_iter().find_map(|delimiter| {
+            let lines = lines(head, delimiter);
+            Some((delimiter, first_row(&lines)?, lines))
+        });
+        let unbroken = head.split(|byte| matches!(byte, b'\n' | b'\r')).any(|line| line.len() > LONGEST_LINE);
+        let (delimiter, first, lines) =
+            found.ok_or(if unbroken { Problem::LongLine } else { Problem::NoSamples })?;
+        let start = lines[first].start;
+        let rows: Vec<_> = lines[first..].iter().map(|line| line.cells.clone()).collect();
+        let header = header(&lines[..first], rows[0].len());
+        let names =
+            header.clone().unwrap_or_else(|| (1..=rows[0].len()).map(|n| format!("column {n}")).collect());
+        let banner = String::from_utf8_lossy(&head[..start]);
+        if is_counts(&banner, &rows) {
+            return Err(Problem::Counts);
+        }
+
+        let timed = if header.is_some() { Clock::named_columns(&names) } else { vec![0] };
+        let (times, sensors) = match columns::chosen(&names, hints)?[..] {
+            [time, x, y, z] => (vec![time], vec![columns::plain(&names, [x, y, z], hints)?]),
+            [x, y, z] => (timed, vec![columns::plain(&names, [x, y, z], hints)?]),
+            _ if header.is_some() => (timed, columns::find(&names, hints)?),
+            _ if rows[0].iter().filter(|cell| !cell.is_empty()).count() == 3 => {
+                (vec![], vec![columns::plain(&names, [0, 1, 2], hints)?])
+            }
+            _ => (timed, vec![columns::plain(&names, [1, 2, 3], hints)?]),
+        };
+        let top = clock::Sample { banner: &banner, names: &names, rows: &rows };
+        let clock = Clock::choose(&top, &times, sensors[0].columns[0], hints)?;
+        let lines_before = banner.matches('\n').count() as u64;
+        Ok(Self {
+            delimiter,
+            start,
+            lines_before,
+            names,
+            clock,
+            sensors,
+            forced_unit: hints.unit,
+            settled: Vec::new(),
+        })
+    }
+
+    /// Turns each sensor's raw values into a checked track in m/s².
+    pub fn interpret(&mut self, raw: Vec<Vec<Sample>>) -> Result<Reading, Problem> {
+        if self.settled.is_empty() {
+            let settle = |(axes, samples): (&Axes, &Vec<Sample>)| {
+                Levels::of(samples).settle(self.forced_unit, axes.unit, axes.usual_unit)
+            };
+            self.settled = self.sensors.iter().zip(&raw).map(settle).try_collect()?;
+        }
+        let (mut tracks, mut sensors) = (Vec::new(), Vec::new());
+        for (axes, mut samples, &(unit, gravity)) in itertools::izip!(&self.sensors, raw, &self.settled) {
+            let scale = unit.in_metres_per_second_squared();
+            samples.retain_mut(|sample| {
+                sample.value = sample.value.map(|value| value * scale);
+                !gravity || sample.value != [0.0; 3]
+            });
+            if !samples.is_empty() {
+                tracks.push(Track::new(axes.position, samples)?);
+                let columns = axes.columns.iter().chain(axes.gravity.iter().flatten());
+                let columns = columns.map(|column| self.names[*column].clone()).collect();
+                sensors.push(Sensor { position: axes.position, columns, unit, gravity });
+            }
+        }
+        if tracks.is_empty() {
+            return Err(Problem::NoSamples);
+        }
+        sensors.sort_by_key(|sensor| sensor.position);
+        let recording = Recording::new(tracks)?;
+        let wall_clock = is_wall_clock(recording.start()) || matches!(self.clock, Clock::Dates { .. });
+        Ok(Reading { recording, sensors, clock: self.clock.describe(&self.names), wall_clock })
+    }
+}
+
+fn lines(head: &[u8], delimiter: u8) -> Vec<Line> {
+    let line = |record: csv::ByteRecord| {
+        // The reader's position may still be on the line break before the record.
+        let from = record.position()?.byte() as usize;
+        let start = from + head[from..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        let cells = cells::texts(&record, delimiter);
+        cells.iter().any(|cell| !cell.is_empty()).then_some(Line { start, cells })
+    };
+    let records = cells::reader(head, delimiter).into_byte_records();
+    records.map_while(Result::ok).filter_map(line).take(TOP_LINES).collect()
+}
+
+fn numbers_in(line: &Line) -> usize {
+    let numeric = |cell: &&String| number(cell.as_bytes()).is_some() || cell.eq_ignore_ascii_case("nan");
+    line.cells.iter().filter(numeric).count()
+}
+
+fn first_row(lines: &[Line]) -> Option<usize> {
+    (0..lines.len()).find(|first| lines[*first..].iter().take(OPENING_ROWS).all(|line| numbers_in(line) >= 3))
+}
+
+/// The nearest line above the table that names an x. A row of units below it is joined to it.
+fn header(above: &[Line], width: usize) -> Option<Vec<String>> {
+    let wordy = |line: &&Line| {
+        line.cells.iter().filter(|cell| !cell.is_empty()).count() >= 3 && numbers_in(line) == 0
+    };
+    let names_axis = |line: &Line| line.cells.iter().any(|cell| cell.contains(['x', 'X']));
+    let found = above.iter().rev().take(OPENING_ROWS + 2).find(|line| wordy(line) && names_axis(line));
+    let line = found.or(above.last().filter(|line| wordy(line) && line.cells.len() >= width))?;
+    let units = above.last().filter(|last| wordy(last) && last.start != line.start);
+    let name = |column: usize| {
+        let name = line.cells.get(column).map_or("", |name| name.trim_start_matches(['#', '%', ' ']));
+        match units.and_then(|units| units.cells.get(column)) {
+            Some(unit) => format!("{name} ({})", unit.trim_matches(['(', ')', '[', ']'])),
+            None => name.to_owned(),
+        }
+    };
+    Some((0..line.cells.len().max(width)).map(name).collect())
+}
+
+/// Summaries of each epoch are whole, never negative, and come with an epoch length.
+fn is_counts(banner: &str, rows: &[Vec<String>]) -> bool {
+    let mut values = rows.iter().flatten().filter_map(|cell| number(cell.as_bytes()));
+    let banner = banner.to_lowercase();
+    (banner.contains("epoch") || banner.contains("axis1"))
+        && values.all(|value| value >= 0.0 && value.fract() == 0.0)
+}

@@ -1,0 +1,91 @@
+//! Reads the rows of a table whose layout is known.
+
+use std::io::Read;
+
+use stridegate_engine::signal::Sample;
+
+use crate::{
+    Problem,
+    cells::{self, number},
+    layout::Layout,
+    source::LONGEST_LINE,
+};
+
+/// Over all positions: a week of one sensor at 100 Hz.
+pub(crate) const MOST_SAMPLES: usize = 64_000_000;
+
+/// Lines after the last sample that may be a footer, or a line cut short.
+const LONGEST_FOOTER: usize = 20;
+
+/// Each sensor's samples, in the file's own unit.
+pub(crate) fn read(layout: &mut Layout, text: impl Read) -> Result<Vec<Vec<Sample>>, Problem> {
+    let mut samples = vec![Vec::new(); layout.sensors.len()];
+    let mut reader = cells::reader(text, layout.delimiter);
+    let mut record = csv::ByteRecord::new();
+    let mut unread: Vec<Problem> = Vec::new();
+    while reader.read_byte_record(&mut record)? {
+        if record.as_slice().len() > LONGEST_LINE {
+            return Err(Problem::LongLine);
+        }
+        match read_row(layout, &record, &mut samples) {
+            Ok(false) => {}
+            Ok(true) if unread.is_empty() => {}
+            Err(_) if is_remark(layout, &record) => {}
+            Err(problem) if unread.len() < LONGEST_FOOTER => unread.push(problem),
+            _ => return Err(unread.swap_remove(0)),
+        }
+        if samples.iter().map(Vec::len).sum::<usize>() > MOST_SAMPLES {
+            return Err(Problem::TooLarge);
+        }
+    }
+    layout.lines_before += reader.position().line() - 1;
+    Ok(samples)
+}
+
+/// Whether the row held a sample. A sensor whose cells are empty had none at that time.
+#[inline]
+fn read_row(
+    layout: &mut Layout,
+    record: &csv::ByteRecord,
+    samples: &mut [Vec<Sample>],
+) -> Result<bool, Problem> {
+    let cell = |column: usize| cells::cell(record, layout.delimiter, column);
+    let bad = |cell: &[u8], expected| Problem::BadCell {
+        line: layout.lines_before + record.position().map_or(0, csv::Position::line),
+        value: String::from_utf8_lossy(cell).chars().take(40).collect(),
+        expected,
+    };
+    let vector = |columns: [usize; 3]| -> Result<Option<[f32; 3]>, Problem> {
+        let mut vector = [0.0; 3];
+        for (value, cell) in vector.iter_mut().zip(columns.map(cell)) {
+            if cell.is_empty() {
+                return Ok(None);
+            }
+            *value = number(cell).ok_or_else(|| bad(cell, "a number"))? as f32;
+        }
+        Ok(Some(vector))
+    };
+
+    let mut time = None;
+    for (axes, samples) in layout.sensors.iter().zip(samples) {
+        let gravity = axes.gravity.map_or(Ok(Some([0.0; 3])), vector)?;
+        let (Some(value), Some(gravity)) = (vector(axes.columns)?, gravity) else { continue };
+        let at = match time {
+            Some(at) => at,
+            None => {
+                let stamp = layout.clock.column().map_or(&[][..], cell);
+                *time.insert(layout.clock.read(stamp).ok_or_else(|| bad(stamp, "a time"))?)
+            }
+        };
+        samples.push(Sample { at, value: std::array::from_fn(|axis| value[axis] + gravity[axis]) });
+    }
+    Ok(time.is_some())
+}
+
+/// A comment, or the header again where two files were joined.
+fn is_remark(layout: &Layout, record: &csv::ByteRecord) -> bool {
+    let cells = cells::texts(record, layout.delimiter);
+    let axis = layout.sensors[0].columns[0];
+    cells.first().is_some_and(|cell| cell.starts_with(['#', '%', '/']))
+        || cells.get(axis) == layout.names.get(axis)
+}
