@@ -1,0 +1,10 @@
+//! Measures Stridegate's accuracy on labelled recordings, and fits its population model.
+
+mod concatenated;
+mod deployment;
+pub mod plot;
+pub mod population;
+pub mod study;
+pub mod trials;
+
+pub use deployment::{Deployment, Verifier};
