@@ -1,0 +1,220 @@
+//! `bench`: load against a running server, with simulated walkers.
+
+mod cpu;
+mod load;
+mod tally;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::Args;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+use stridegate::{Client, api, new_stream_id};
+use stridegate_engine::{Position, matching::Method, simulate::Walker};
+
+use self::{cpu::Cpu, tally::Tally};
+use crate::{
+    connect::Connect,
+    files,
+    output::{self, Output},
+};
+
+/// Different simulated people. Further subjects walk as one of these does.
+const WALKERS: usize = 48;
+
+const STREAMS_A_CONNECTION: usize = 500;
+const POSITIONS: [&str; 9] = [
+    "right_thigh",
+    "left_shin",
+    "left_foot",
+    "left_wrist",
+    "waist",
+    "chest",
+    "right_upper_arm",
+    "head",
+    "right_ankle",
+];
+
+/// Put load on a running server; needs an admin's token
+///
+/// It enrolls simulated subjects, streams for them and verifies them on a fixed schedule, so that
+/// queueing shows in the percentiles, and then erases them. Use a server that is not in service.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stridegate bench
+  stridegate bench --streams 5000 --seconds 60 --verify-rate 0 --cpu-of $(pidof stridegate-server) --json")]
+pub struct Bench {
+    /// Subjects, each with one open stream
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    streams: u32,
+    /// Further subjects who are only enrolled
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    idle_subjects: u32,
+    /// How long the load lasts
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// How many times faster than life the streams run; 0 for no ingest
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    speed: u32,
+    /// Verify calls a second
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    verify_rate: u32,
+    /// Afterwards, call Verify as fast as this many callers can, for as long again
+    #[arg(long, value_name = "N")]
+    verify_callers: Option<usize>,
+    /// The length of a batch
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=60))]
+    batch_seconds: u32,
+    /// Sensors on each subject
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
+    positions: u8,
+    /// Their rate
+    #[arg(long, value_name = "HZ", default_value = "50", value_parser = files::rate)]
+    hz: f64,
+    /// The subjects sit still
+    #[arg(long)]
+    still: bool,
+    /// The subjects' method
+    #[arg(long, default_value = "stride")]
+    method: Method,
+    /// Also measure the CPU time of these processes and their children, on this machine (Linux)
+    #[arg(long, value_name = "PID", num_args = 1..)]
+    cpu_of: Vec<u32>,
+    /// Leave the subjects on the server
+    #[arg(long)]
+    keep: bool,
+}
+
+/// One run's subjects, and its connections.
+struct Crowd {
+    prefix: String,
+    walkers: Vec<Walker>,
+    clients: Vec<Client>,
+}
+
+impl Bench {
+    pub async fn run(self, connect: &Connect, out: Output) -> anyhow::Result<()> {
+        let positions: Vec<Position> =
+            POSITIONS[..self.positions.into()].iter().map(|name| name.parse()).try_collect()?;
+        let walker = |seed: usize| Walker::new(seed as u64, positions.clone()).at_rate(self.hz);
+        let crowd = Crowd {
+            prefix: format!("bench-{}", &new_stream_id()[..6]),
+            walkers: (0..WALKERS.min(self.streams as usize)).map(walker).collect(),
+            clients: (0..(self.streams as usize).div_ceil(STREAMS_A_CONNECTION))
+                .map(|_| connect.client())
+                .try_collect()?,
+        };
+        let measured = tokio::select! {
+            measured = self.measure(&crowd) => measured,
+            _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+        };
+        let erased = if self.keep { Ok(()) } else { self.erase(&crowd).await };
+        let phases = measured?;
+        let figures = phases.iter().flat_map(|(phase, figures)| {
+            figures
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(move |(name, value)| [phase.clone(), name.replace('_', " "), value.to_string()])
+        });
+        out.result(Value::Object(phases.clone()), output::table(figures))?;
+        erased
+    }
+
+    async fn measure(&self, crowd: &Crowd) -> anyhow::Result<Map<String, Value>> {
+        let length = Duration::from_secs(self.seconds.into());
+        let mut phases = Map::new();
+        phases.insert("enroll".into(), self.enroll(crowd).await?);
+
+        let bar = output::progress(None).with_message("simulating");
+        let walks = load::walks(self, crowd);
+        bar.set_message("loading");
+        let cpu = Cpu::start(&self.cpu_of)?;
+        let (ingest, verify) =
+            tokio::join!(load::ingest(self, crowd, &walks), load::verify_on_schedule(self, crowd));
+        let (ingest, spent) = (ingest?, cpu.seconds()?);
+        if self.speed > 0 {
+            let sensor_seconds =
+                ingest.answered() as f64 * f64::from(self.batch_seconds * u32::from(self.positions));
+            let mut figures = ingest.figures(length);
+            figures["sensor_seconds_per_second"] = json!((sensor_seconds / length.as_secs_f64()).round());
+            figures["sensor_seconds_per_cpu_second"] =
+                json!(spent.map(|spent| (sensor_seconds / spent).round()));
+            phases.insert("ingest".into(), figures);
+        }
+        if self.verify_rate > 0 {
+            phases.insert("verify".into(), verify.figures(length));
+        }
+        if let Some(callers) = self.verify_callers {
+            phases.insert(
+                "verify_flat_out".into(),
+                load::verify_flat_out(self, crowd, callers).await.figures(length),
+            );
+        }
+        Ok(phases)
+    }
+
+    async fn enroll(&self, crowd: &Crowd) -> anyhow::Result<Value> {
+        let count = (self.streams + self.idle_subjects) as usize;
+        ensure!(
+            self.method != Method::BoostedTrees || count > 2,
+            "boosted trees need three or more subjects"
+        );
+        let bar = output::progress(Some(count)).with_message("enrolling");
+        let walks: Vec<api::Recording> =
+            crowd.walkers.iter().map(|walker| (&walker.walk(0.0..60.0)).into()).collect();
+        let (tally, cpu, began) = (Tally::default(), Cpu::start(&self.cpu_of)?, tokio::time::Instant::now());
+        let enroll = async |index: usize| {
+            // Trees need others to be trained against.
+            let method =
+                if self.method == Method::BoostedTrees && index < 2 { Method::Stride } else { self.method };
+            let opening = api::OpenEnrollmentRequest {
+                subject: crowd.name(index),
+                method: method.to_string(),
+                ..Default::default()
+            };
+            let began = tokio::time::Instant::now();
+            crowd.client(index).enroll(opening, [walks[index % walks.len()].clone()], "").await?;
+            tally.record(began, Ok("enrolled".into()));
+            bar.inc(1);
+            anyhow::Ok(())
+        };
+        for wave in [0..count.min(2), count.min(2)..count] {
+            stream::iter(wave).map(&enroll).buffer_unordered(4).try_collect::<()>().await?;
+        }
+        let mut figures = tally.figures(began.elapsed());
+        figures["cpu_ms_each"] =
+            json!(cpu.seconds()?.map(|spent| (1e4 * spent / count as f64).round() / 10.0));
+        Ok(figures)
+    }
+
+    /// Newest first, so that no place in the cohort is handed on again and again.
+    async fn erase(&self, crowd: &Crowd) -> anyhow::Result<()> {
+        let count = (self.streams + self.idle_subjects) as usize;
+        for index in output::progress(Some(count)).with_message("erasing").wrap_iter((0..count).rev()) {
+            match crowd
+                .client(index)
+                .subjects()
+                .erase_subject(api::EraseSubjectRequest { subject: crowd.name(index) })
+                .await
+            {
+                Err(status) if status.code() != tonic::Code::NotFound => return Err(status.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Crowd {
+    fn name(&self, index: usize) -> String {
+        format!("{}-{index}", self.prefix)
+    }
+
+    fn client(&self, index: usize) -> &Client {
+        &self.clients[index % self.clients.len()]
+    }
+}

@@ -1,0 +1,52 @@
+//! Counts outcomes and latencies.
+
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+
+use hdrhistogram::Histogram;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub(super) struct Tally(RefCell<Counts>);
+
+struct Counts {
+    outcomes: BTreeMap<String, u64>,
+    /// In microseconds: of answered calls, and of those that failed.
+    latencies: [Histogram<u64>; 2],
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        let histogram = || Histogram::new(3).expect("three digits are within the five allowed");
+        Self { outcomes: BTreeMap::new(), latencies: [histogram(), histogram()] }
+    }
+}
+
+impl Tally {
+    pub fn record(&self, due: Instant, outcome: Result<String, stridegate::Error>) {
+        let counts = &mut *self.0.borrow_mut();
+        counts.latencies[usize::from(outcome.is_err())] += due.elapsed().as_micros() as u64;
+        *counts.outcomes.entry(outcome.unwrap_or_else(|error| format!("{:?}", error.code()))).or_default() +=
+            1;
+    }
+
+    pub fn answered(&self) -> u64 {
+        self.0.borrow().latencies[0].len()
+    }
+
+    pub fn figures(&self, length: Duration) -> Value {
+        let Counts { outcomes, latencies: [answered, failed] } = &*self.0.borrow();
+        let milliseconds = |of: &Histogram<u64>, share| {
+            (!of.is_empty()).then(|| (of.value_at_quantile(share) / 10) as f64 / 100.0)
+        };
+        json!({
+            "per_second": (answered.len() as f64 / length.as_secs_f64()).round(),
+            "p50_ms": milliseconds(answered, 0.5),
+            "p99_ms": milliseconds(answered, 0.99),
+            "max_ms": milliseconds(answered, 1.0),
+            "failed": failed.len(),
+            "failed_p99_ms": milliseconds(failed, 0.99),
+            "outcomes": outcomes,
+        })
+    }
+}

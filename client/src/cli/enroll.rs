@@ -1,0 +1,365 @@
+//! `enroll`, `enrollment` and `vouch`.
+
+use std::{collections::HashMap, path::PathBuf, time::Duration};
+
+use anyhow::{bail, ensure};
+use clap::{Args, Subcommand};
+use indicatif::MultiProgress;
+use itertools::Itertools;
+use serde_json::json;
+use stridegate::{Client, api};
+use stridegate_engine::{
+    SECOND,
+    matching::{ENOUGH_SECONDS, KEPT_SECONDS, Method, Survey},
+    population::Population,
+    seconds,
+    signal::{Recording, Signal, TICK},
+};
+use stridegate_recordings::{Manifest, combine};
+
+use crate::{
+    files::Reading,
+    json,
+    output::{self, Output},
+};
+
+/// Samples that fit in one message.
+pub const MESSAGE_SAMPLES: usize = 700_000;
+
+/// Enroll a subject from recordings, live from a gateway, or many from a manifest
+///
+/// 20 s of walking is enough. A minute at each of a slow, usual and brisk pace holds up best.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stridegate enroll alice walk.csv --position pocket
+  stridegate enroll alice hip.csv watch.csv --position waist --position left_wrist
+  stridegate enroll alice --from front-door
+  stridegate enroll alice new-shoes.csv --add
+  stridegate enroll --manifest people.csv")]
+pub struct Enroll {
+    #[arg(required_unless_present = "manifest")]
+    subject: Option<String>,
+
+    #[arg(value_name = "FILE", required_unless_present_any = ["manifest", "from"])]
+    files: Vec<PathBuf>,
+
+    /// Take what this gateway streams for the subject, until there is enough
+    #[arg(long, value_name = "GATEWAY", conflicts_with = "files")]
+    from: Option<String>,
+
+    /// With --from: the usable movement to wait for
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u32).range(10..=600))]
+    seconds: u32,
+
+    /// A table with the columns subject and file, and perhaps position and consent. Those who are
+    /// enrolled already are skipped, so it can be run again
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["subject", "from", "add"])]
+    manifest: Option<PathBuf>,
+
+    /// Add to what the subject has enrolled
+    #[arg(long)]
+    add: bool,
+
+    /// Start the subject's model afresh
+    #[arg(long, conflicts_with = "add")]
+    replace: bool,
+
+    /// Accept an addition that does not match the subject; the reason is audited
+    #[arg(long = "override", value_name = "REASON", requires = "add")]
+    override_reason: Option<String>,
+
+    /// stride (the default, and by far the best), boosted-trees, arm-swing, arm-swing-4 or arm-swing-2
+    #[arg(long)]
+    method: Option<Method>,
+
+    /// Where the person's consent is on record
+    #[arg(long, value_name = "REFERENCE")]
+    consent: Option<String>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Subcommand)]
+pub enum Enrollment {
+    /// Show the progress at each position
+    Show { subject: String },
+    /// Train the model on what has been gathered
+    Finish {
+        subject: String,
+        /// Accept an addition that does not match the subject; the reason is audited
+        #[arg(long = "override", value_name = "REASON")]
+        override_reason: Option<String>,
+    },
+    /// Drop it and its samples
+    Abandon { subject: String },
+}
+
+/// After a strong login, add a device's next minutes of movement to the subject's model
+#[derive(Args)]
+#[command(after_help = "Example:\n  stridegate vouch alice --device phone")]
+pub struct Vouch {
+    subject: String,
+    #[arg(long)]
+    device: String,
+    /// How long, up to 10m
+    #[arg(long = "for", value_name = "LENGTH", default_value = "3m", value_parser = output::duration)]
+    length: Duration,
+}
+
+impl Enroll {
+    pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<()> {
+        if let Some(manifest) = &self.manifest {
+            return self.many(&Manifest::read(manifest, &["subject", "file"])?, client, out).await;
+        }
+        let subject = self.subject.as_deref().unwrap_or_default();
+        let finished = match self.from {
+            Some(_) => self.live(subject, client, out).await?,
+            None => self.upload(self.opening(subject), self.reading.recordings(&self.files)?, client).await?,
+        };
+        show_finished(subject, &finished, out)
+    }
+
+    fn opening(&self, subject: &str) -> api::OpenEnrollmentRequest {
+        let mode = if self.add {
+            api::Mode::Add
+        } else if self.replace {
+            api::Mode::Replace
+        } else {
+            api::Mode::Unspecified
+        };
+        api::OpenEnrollmentRequest {
+            subject: subject.to_owned(),
+            mode: mode.into(),
+            gateway: self.from.clone().unwrap_or_default(),
+            method: self.method.map(|method| method.to_string()).unwrap_or_default(),
+            consent: self.consent.clone().unwrap_or_default(),
+        }
+    }
+
+    async fn upload(
+        &self,
+        opening: api::OpenEnrollmentRequest,
+        recordings: Vec<Recording>,
+        client: &Client,
+    ) -> Result<api::FinishEnrollmentResponse, stridegate::Error> {
+        let messages = recordings.into_iter().map(worth_sending).flat_map(|recording| {
+            let length = if recording.sample_count() > MESSAGE_SAMPLES {
+                60 * SECOND
+            } else {
+                recording.end() - recording.start() + 1
+            };
+            recording.pieces(length).map(|piece| api::Recording::from(&piece)).collect_vec()
+        });
+        client.enroll(opening, messages, self.override_reason.as_deref().unwrap_or_default()).await
+    }
+
+    async fn many(&self, manifest: &Manifest, client: &Client, out: Output) -> anyhow::Result<()> {
+        let mut rows = manifest.rows().into_group_map_by(|row| row.get("subject"));
+        let (mut enrolled, mut skipped, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        let bar = output::progress(Some(rows.len()));
+        for subject in bar.wrap_iter(manifest.rows().map(|row| row.get("subject")).unique()) {
+            let own = rows.remove(subject).unwrap_or_default();
+            let mut opening = self.opening(subject);
+            opening.consent = own
+                .iter()
+                .map(|row| row.get("consent"))
+                .find(|given| !given.is_empty())
+                .map_or(opening.consent, str::to_owned);
+            let outcome = match own.iter().map(|row| row.read("file", &self.reading.hints(0))).try_collect() {
+                Err(unreadable) => Err(unreadable.to_string()),
+                Ok(readings) => match self.upload(opening, combine(readings), client).await {
+                    Ok(_) => Ok(&mut enrolled),
+                    Err(error) if error.reason() == "ALREADY_ENROLLED" => Ok(&mut skipped),
+                    Err(error) if ["", "BAD_TOKEN", "FORBIDDEN"].contains(&&*error.reason()) => {
+                        return Err(error.into());
+                    }
+                    Err(error) => Err(error.to_string()),
+                },
+            };
+            match outcome {
+                Ok(list) => list.push(subject),
+                Err(error) => {
+                    bar.suspend(|| out.note(format!("{subject}: {error}")));
+                    failed.push(json!({ "subject": subject, "error": error }));
+                }
+            }
+        }
+        drop(bar);
+        let text = format!(
+            "Enrolled {}, skipped {} who were enrolled already, and {} failed.",
+            enrolled.len(),
+            skipped.len(),
+            failed.len()
+        );
+        out.result(json!({ "enrolled": enrolled, "skipped": skipped, "failed": failed }), text)?;
+        ensure!(failed.is_empty(), "mend what failed, and run the same command again");
+        Ok(())
+    }
+
+    async fn live(
+        &self,
+        subject: &str,
+        client: &Client,
+        out: Output,
+    ) -> anyhow::Result<api::FinishEnrollmentResponse> {
+        let mut service = client.enrollments();
+        let enrollment_id = service.open_enrollment(self.opening(subject)).await?.into_inner().enrollment_id;
+        let asking =
+            api::GetEnrollmentRequest { subject: subject.to_owned(), enrollment_id: enrollment_id.clone() };
+        out.note(format!(
+            "Waiting for {}. Have {subject} walk now.",
+            self.from.as_deref().unwrap_or_default()
+        ));
+
+        let (bars, wanted) = (MultiProgress::new(), f64::from(self.seconds));
+        let mut shown = HashMap::new();
+        let mut interrupted = std::pin::pin!(tokio::signal::ctrl_c());
+        loop {
+            let positions = service.get_enrollment(asking.clone()).await?.into_inner().positions;
+            let usable = |position: &api::Progress| {
+                position.coverage.as_ref().map_or(0.0, |coverage| coverage.usable_seconds)
+            };
+            for position in &positions {
+                let name = position.coverage.clone().unwrap_or_default().position;
+                let bar = shown.entry(name.clone()).or_insert_with(|| {
+                    bars.add(output::progress(Some(self.seconds as usize))).with_prefix(format!("{name:<16}"))
+                });
+                if bar.is_hidden() && bar.message() != position.advice {
+                    out.note(format!("{name}: {:.0} s, {}", usable(position), position.advice));
+                }
+                bar.set_position(usable(position).min(wanted) as u64);
+                bar.set_message(position.advice.clone());
+            }
+            // A position that stays short of movement holds up the others only so long.
+            let (least, most) = positions.iter().map(usable).minmax().into_option().unwrap_or_default();
+            if most >= wanted
+                && (least >= f64::from(ENOUGH_SECONDS)
+                    || most >= 2.0 * wanted.min(f64::from(KEPT_SECONDS) / 2.5))
+            {
+                break;
+            }
+            if tokio::time::timeout(Duration::from_secs(1), &mut interrupted).await.is_ok() {
+                bail!(
+                    "the enrollment is still open; end it with `stridegate enrollment finish` or `abandon`"
+                );
+            }
+        }
+        let override_reason = self.override_reason.clone().unwrap_or_default();
+        let finishing =
+            api::FinishEnrollmentRequest { subject: asking.subject, enrollment_id, override_reason };
+        Ok(service.finish_enrollment(finishing).await?.into_inner())
+    }
+}
+
+impl Enrollment {
+    pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<()> {
+        let (mut service, enrollment_id) = (client.enrollments(), String::new());
+        match self {
+            Self::Show { subject } => {
+                let open = service
+                    .get_enrollment(api::GetEnrollmentRequest { subject, enrollment_id })
+                    .await?
+                    .into_inner();
+                let table = output::listing(
+                    ["position", "usable", "covered", "advice"],
+                    &open.positions,
+                    |progress| {
+                        let coverage = progress.coverage.clone().unwrap_or_default();
+                        [
+                            coverage.position,
+                            format!("{:.0} s", coverage.usable_seconds),
+                            coverage.covered.join(", "),
+                            progress.advice.clone(),
+                        ]
+                    },
+                );
+                out.result(json::of(&open), table)
+            }
+            Self::Finish { subject, override_reason } => {
+                let override_reason = override_reason.unwrap_or_default();
+                let finishing =
+                    api::FinishEnrollmentRequest { subject: subject.clone(), enrollment_id, override_reason };
+                show_finished(&subject, service.finish_enrollment(finishing).await?.get_ref(), out)
+            }
+            Self::Abandon { subject } => {
+                service
+                    .abandon_enrollment(api::AbandonEnrollmentRequest {
+                        subject: subject.clone(),
+                        enrollment_id,
+                    })
+                    .await?;
+                out.result(json!({ "subject": subject }), format!("Abandoned the enrollment of {subject}."))
+            }
+        }
+    }
+}
+
+impl Vouch {
+    pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<()> {
+        let request = api::VouchRequest {
+            subject: self.subject,
+            device: self.device,
+            duration: Some(self.length.try_into()?),
+        };
+        let vouched = client.enrollments().vouch(request).await?.into_inner();
+        out.result(
+            json::of(&vouched),
+            format!("Movement until {} is added, if it matches the subject.", output::time(vouched.end_time)),
+        )
+    }
+}
+
+/// What a model covers and asks for.
+pub fn describe_model(model: &api::Model) -> String {
+    let table =
+        output::listing(["position", "usable", "covered", "missing paces"], &model.positions, |coverage| {
+            [
+                coverage.position.clone(),
+                format!("{:.0} s", coverage.usable_seconds),
+                coverage.covered.join(", "),
+                coverage.missing_paces.join(", "),
+            ]
+        });
+    format!("{table}\nMust wear: {}.", model.must_wear)
+}
+
+fn show_finished(subject: &str, finished: &api::FinishEnrollmentResponse, out: Output) -> anyhow::Result<()> {
+    let model = finished.model.clone().unwrap_or_default();
+    let mut text = format!(
+        "Enrolled {subject}: model version {}, method {}.\n{}",
+        model.version,
+        model.method,
+        describe_model(&model)
+    );
+    if !finished.left_out.is_empty() {
+        text += &format!(
+            "\nLeft out, with under {ENOUGH_SECONDS} s of usable movement: {}.",
+            finished.left_out.join(", ")
+        );
+    }
+    if model.positions.iter().any(|coverage| !coverage.missing_paces.is_empty()) {
+        text += "\nIt will hold up better on other days with the missing paces: record them, and enroll with --add.";
+    }
+    let mut value = json::of(finished);
+    value["subject"] = subject.into();
+    out.result(value, text)
+}
+
+/// Of a long recording, only the stretches that the server would keep.
+fn worth_sending(recording: Recording) -> Recording {
+    if seconds(recording.end() - recording.start()) <= KEPT_SECONDS {
+        return recording;
+    }
+    let survey = Survey::new(&Signal::from_iter([&recording]), &Population::shipped());
+    let runs = survey.signal().takes.iter().flat_map(|take| take.positions()).flat_map(|(_, runs)| runs);
+    let spans = runs.map(|run| run.ticks()).sorted_by_key(|ticks| ticks.start);
+    let spans = spans
+        .coalesce(|a, b| if b.start <= a.end + 20 { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) });
+    let at = |tick: i64| recording.start() + tick * TICK;
+    spans.fold(Recording::default(), |mut kept, ticks| {
+        kept.extend(recording.slice(at(ticks.start - 5)..at(ticks.end + 10)));
+        kept
+    })
+}

@@ -1,0 +1,126 @@
+//! `eval` and `population`. Neither needs a server.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use clap::Args;
+use itertools::Itertools;
+use serde_json::json;
+use stridegate_engine::population::Population;
+use stridegate_lab::{Verifier, study::Study, trials};
+use stridegate_recordings::datasets;
+
+use crate::{
+    files::Reading,
+    output::{self, Output},
+};
+
+/// Measure how well it works on your people, with the server's own engine; needs no server
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stridegate eval recordings/ --report report.html
+  stridegate eval --enroll enroll.csv --trials trials.csv --scores scores.csv")]
+pub struct Eval {
+    /// A folder with a manifest.csv (subject, file, and perhaps session, activity and position), or
+    /// WISDM, MotionSense, DSADS or REALDISP in its own layout
+    #[arg(required_unless_present = "enroll")]
+    folder: Option<PathBuf>,
+
+    /// With a folder: where to write the report
+    #[arg(long, value_name = "FILE", default_value = "stridegate-report.html")]
+    report: PathBuf,
+
+    /// In place of a folder: a table of subject and file
+    #[arg(long, value_name = "FILE", conflicts_with = "folder", requires_all = ["trials", "scores"])]
+    enroll: Option<PathBuf>,
+
+    /// A table of subject and probe
+    #[arg(long, value_name = "FILE", requires = "enroll")]
+    trials: Option<PathBuf>,
+
+    /// Where to write each trial's score, confidence, decision and reason
+    #[arg(long, value_name = "FILE", requires = "enroll")]
+    scores: Option<PathBuf>,
+
+    /// stride, boosted-trees, arm-swing, arm-swing-4, arm-swing-2; or the paper's own forms,
+    /// boosted-trees-concatenated and boosted-trees-mixes
+    #[arg(long, default_value = "stride")]
+    method: Verifier,
+
+    /// A population model from `stridegate population`, in place of the shipped one
+    #[arg(long, value_name = "FILE")]
+    population: Option<PathBuf>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// Fit a population model to folders of labelled recordings; needs no server
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  stridegate population wisdm-watch wisdm-phone motionsense dsads --out population.bin"
+)]
+pub struct Fit {
+    /// Each has a manifest.csv. Activities other than walk, treadmill, incline, jog, run, stairs and
+    /// cycle teach the gate what is not gait
+    #[arg(value_name = "FOLDER", required = true)]
+    folders: Vec<PathBuf>,
+
+    /// Where to write it
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+impl Eval {
+    pub fn run(self, out: Output) -> anyhow::Result<()> {
+        let population = match &self.population {
+            None => Population::shipped(),
+            Some(file) => {
+                let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                Arc::new(Population::from_bytes(&bytes).context("--population is not a population model")?)
+            }
+        };
+        let (hints, bar) = (self.reading.hints(0), output::progress(None).with_message("reading"));
+        if let (Some(enroll), Some(trials), Some(scores)) = (&self.enroll, &self.trials, &self.scores) {
+            let done =
+                trials::run(&trials::Files { enroll, trials, scores }, self.method, &hints, &population)?;
+            drop(bar);
+            for (subject, why) in &done.refused {
+                out.note(format!("{subject} cannot be enrolled, so their trials are inconclusive: {why}"));
+            }
+            let text = format!("Wrote {} trials to {}.", done.trials, scores.display());
+            return out.result(json!({ "trials": done.trials, "not_enrolled": done.refused }), text);
+        }
+
+        let folder = self.folder.unwrap_or_default();
+        let study = Study::run(&datasets::read(&folder, &hints)?, self.method, &population, |step| {
+            bar.set_message(step.to_owned())
+        })?;
+        drop(bar);
+        let name = fs::canonicalize(&folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        fs::write(&self.report, study.html(&name)?)
+            .with_context(|| format!("cannot write {}", self.report.display()))?;
+        out.note(format!("Wrote the report to {}.", self.report.display()));
+        let tables = study
+            .tables(true)
+            .into_iter()
+            .map(|table| format!("{}\n{}", table.title.to_uppercase(), output::table(table.rows)));
+        out.result(json!(study), [study.headline()].into_iter().chain(tables).join("\n\n"))
+    }
+}
+
+impl Fit {
+    pub fn run(self, out: Output) -> anyhow::Result<()> {
+        let bar = output::progress(None).with_message("fitting");
+        let population = stridegate_lab::population::fit(&self.folders)?;
+        drop(bar);
+        fs::write(&self.out, population.to_bytes()?)
+            .with_context(|| format!("cannot write {}", self.out.display()))?;
+        let id = format!("{:08x}", population.id());
+        out.result(
+            json!({ "population": id }),
+            format!("Wrote the population model {id} to {}.", self.out.display()),
+        )
+    }
+}

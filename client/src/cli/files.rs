@@ -1,0 +1,74 @@
+//! The flags that settle how recordings are read.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+use stridegate_engine::{Position, signal::Recording};
+use stridegate_recordings::{Hints, TimeUnit, Unit, combine};
+
+use crate::output;
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading files (each only where a file does not say)")]
+pub struct Reading {
+    /// Where the sensor was worn, for plain x,y,z columns: once for all files, or once for each.
+    /// head, chest, back, waist, or [left_|right_] upper_arm, wrist, pocket, thigh, shin, ankle, foot
+    #[arg(long = "position", value_name = "P", value_delimiter = ',')]
+    positions: Vec<Position>,
+
+    /// g, mg or m/s2
+    #[arg(long)]
+    unit: Option<Unit>,
+
+    /// Samples a second; the file's own times are then ignored
+    #[arg(long, value_name = "HZ", value_parser = rate)]
+    rate: Option<f64>,
+
+    /// s, ms, us or ns
+    #[arg(long, value_name = "UNIT")]
+    time_unit: Option<TimeUnit>,
+
+    /// The columns to read, by name or number
+    #[arg(long, value_name = "[TIME,]X,Y,Z", value_delimiter = ',')]
+    columns: Vec<String>,
+}
+
+impl Reading {
+    /// The hints for the file at `index`.
+    pub fn hints(&self, index: usize) -> Hints {
+        let position = self.positions.get(index).or(self.positions.first()).copied();
+        Hints {
+            position,
+            unit: self.unit,
+            rate: self.rate,
+            time_unit: self.time_unit,
+            columns: self.columns.clone(),
+        }
+    }
+
+    /// Files of sensors that were worn together come out as one recording.
+    pub fn recordings(&self, files: &[PathBuf]) -> anyhow::Result<Vec<Recording>> {
+        let given = self.positions.len();
+        ensure!(
+            given <= 1 || given == files.len(),
+            "{given} positions for {} files; give --position once, or once for each file",
+            files.len()
+        );
+        let bar = output::progress(None).with_message("reading");
+        let readings = files
+            .iter()
+            .enumerate()
+            .map(|(index, file)| stridegate_recordings::read(file, &self.hints(index)));
+        let recordings = combine(readings.collect::<Result<_, _>>()?);
+        drop(bar);
+        Ok(recordings)
+    }
+}
+
+pub fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|hz| stridegate_engine::signal::RATES.contains(&(*hz as f32)))
+        .ok_or("use a rate from 12 to 500")
+}

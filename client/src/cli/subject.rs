@@ -1,0 +1,268 @@
+//! `subject` and `retrain`.
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use itertools::Itertools;
+use serde_json::json;
+use stridegate::{Client, api};
+
+use crate::{
+    enroll::describe_model,
+    json,
+    output::{self, Output},
+    verify::explain,
+};
+
+#[derive(Subcommand)]
+pub enum Subject {
+    /// List subjects by name
+    List {
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        /// Begin after this name
+        #[arg(long, value_name = "NAME")]
+        after: Option<String>,
+    },
+    /// Answer "why is this person not getting in?"
+    Show { subject: String },
+    /// Reject the subject, and refuse their batches, until resumed
+    Suspend { subject: String },
+    /// End a suspension
+    Resume { subject: String },
+    /// Clear every lockout of the subject
+    Unlock { subject: String },
+    /// Give the subject other names that Verify finds them by
+    #[command(after_help = "Example:\n  stridegate subject alias alice alice@example.com")]
+    Alias {
+        subject: String,
+        #[arg(value_name = "ALIAS")]
+        add: Vec<String>,
+        /// Take this alias away
+        #[arg(long, value_name = "ALIAS")]
+        remove: Vec<String>,
+    },
+    /// Go back to an earlier version of the model
+    Rollback {
+        subject: String,
+        /// The one before the present, if not given
+        #[arg(long, value_name = "VERSION")]
+        to: Option<u32>,
+    },
+    /// Print all that is held about the subject, as JSON
+    Export { subject: String },
+    /// Delete the subject for good
+    Erase {
+        subject: String,
+        /// Confirm that it cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+/// Rebuild models from the stored enrollment signals, while the server keeps answering
+#[derive(Args)]
+pub struct Retrain {
+    /// All subjects if none is given
+    #[arg(value_name = "SUBJECT")]
+    subjects: Vec<String>,
+}
+
+impl Subject {
+    pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<()> {
+        let mut service = client.subjects();
+        let done = |subject: &str, what: &str| {
+            out.result(json!({ "subject": subject }), format!("{what} {subject}."))
+        };
+        match self {
+            Self::List { limit, after } => {
+                let subjects = list(client, after.unwrap_or_default(), limit.unwrap_or(usize::MAX)).await?;
+                let table = output::listing(["subject", "state", "model", "created"], &subjects, |subject| {
+                    [
+                        subject.name.clone(),
+                        state(subject).into(),
+                        subject.model_version.to_string(),
+                        output::time(subject.create_time),
+                    ]
+                });
+                out.result(json::list("subjects", &subjects), table)
+            }
+            Self::Show { subject } => {
+                let shown = service.get_subject(api::GetSubjectRequest { subject }).await?.into_inner();
+                out.result(json::of(&shown), describe(&shown))
+            }
+            Self::Suspend { ref subject } | Self::Resume { ref subject } => {
+                let suspended = matches!(self, Self::Suspend { .. });
+                service
+                    .set_suspended(api::SetSuspendedRequest { subject: subject.clone(), suspended })
+                    .await?;
+                done(subject, if suspended { "Suspended" } else { "Resumed" })
+            }
+            Self::Unlock { subject } => {
+                service.unlock(api::UnlockRequest { subject: subject.clone() }).await?;
+                done(&subject, "Unlocked")
+            }
+            Self::Alias { subject, add, remove } => {
+                let updated = service
+                    .update_aliases(api::UpdateAliasesRequest { subject, add, remove })
+                    .await?
+                    .into_inner();
+                out.result(
+                    json::of(&updated),
+                    format!(
+                        "Aliases: {}",
+                        if updated.aliases.is_empty() { "none".into() } else { updated.aliases.join(", ") }
+                    ),
+                )
+            }
+            Self::Rollback { subject, to } => {
+                let rolled = service
+                    .roll_back(api::RollBackRequest { subject, version: to.unwrap_or(0) })
+                    .await?
+                    .into_inner();
+                out.result(json::of(&rolled), format!("The model is version {} now.", rolled.version))
+            }
+            Self::Export { subject } => {
+                let mut parts =
+                    service.export_subject(api::ExportSubjectRequest { subject }).await?.into_inner();
+                while let Some(part) = parts.message().await? {
+                    out.bytes(&part.json)?;
+                }
+                out.bytes(b"\n")
+            }
+            Self::Erase { subject, yes } => {
+                ensure!(yes, "erasing {subject} cannot be undone; add --yes to confirm");
+                service.erase_subject(api::EraseSubjectRequest { subject: subject.clone() }).await?;
+                done(&subject, "Erased")
+            }
+        }
+    }
+}
+
+impl Retrain {
+    pub async fn run(mut self, client: &Client, out: Output) -> anyhow::Result<()> {
+        if self.subjects.is_empty() {
+            let enrolled = list(client, String::new(), usize::MAX)
+                .await?
+                .into_iter()
+                .filter(|subject| subject.model_version > 0);
+            self.subjects = enrolled.map(|subject| subject.name).collect();
+        }
+        let (bar, mut failed) = (output::progress(Some(self.subjects.len())), Vec::new());
+        for subject in bar.wrap_iter(self.subjects.iter()) {
+            if let Err(status) =
+                client.subjects().retrain(api::RetrainRequest { subject: subject.clone() }).await
+            {
+                bar.suspend(|| out.note(format!("{subject}: {}", stridegate::Error::from(status))));
+                failed.push(subject);
+            }
+        }
+        drop(bar);
+        let retrained = self.subjects.len() - failed.len();
+        out.result(
+            json!({ "retrained": retrained, "failed": failed }),
+            format!("Retrained {retrained}; {} failed.", failed.len()),
+        )?;
+        ensure!(failed.is_empty(), "run `stridegate retrain` again with those that failed");
+        Ok(())
+    }
+}
+
+async fn list(client: &Client, mut page_token: String, limit: usize) -> anyhow::Result<Vec<api::Subject>> {
+    let mut subjects = Vec::new();
+    while subjects.len() < limit {
+        let page_size = (limit - subjects.len()).min(1000) as u32;
+        let page = client
+            .subjects()
+            .list_subjects(api::ListSubjectsRequest { page_size, page_token })
+            .await?
+            .into_inner();
+        subjects.extend(page.subjects);
+        page_token = page.next_page_token;
+        if page_token.is_empty() {
+            break;
+        }
+    }
+    Ok(subjects)
+}
+
+fn state(subject: &api::Subject) -> &'static str {
+    match subject {
+        api::Subject { suspended: true, .. } => "suspended",
+        api::Subject { model_version: 0, .. } => "enrolling",
+        _ => "enrolled",
+    }
+}
+
+fn describe(shown: &api::GetSubjectResponse) -> String {
+    let (subject, answer) =
+        (shown.subject.clone().unwrap_or_default(), shown.answer.clone().unwrap_or_default());
+    let also = if shown.aliases.is_empty() {
+        String::new()
+    } else {
+        format!(" (also {})", shown.aliases.join(", "))
+    };
+    let mut sections = vec![format!(
+        "{}{also} is {}.\nNow {}: {}",
+        subject.name,
+        state(&subject),
+        answer.decision().name(),
+        explain(&answer)
+    )];
+    if shown.enrollment_open {
+        sections.push("An enrollment is open; see `stridegate enrollment show`.".into());
+    }
+    sections.extend(shown.model.as_ref().map(describe_model));
+    if !shown.devices.is_empty() {
+        sections.push(output::listing(
+            ["device", "last heard", "answer", "lockout"],
+            &shown.devices,
+            |device| {
+                let answer = device.answer.as_ref().map_or("-".into(), |answer| {
+                    format!("{} ({})", answer.decision().name(), answer.reason().name())
+                });
+                let lockout = match (device.locked, device.locked_until) {
+                    (true, None) => format!("locked until cleared, after {} failures", device.failures),
+                    (true, until) => {
+                        format!("locked until {}, after {} failures", output::time(until), device.failures)
+                    }
+                    (false, _) => format!("{} failures", device.failures),
+                };
+                [device.name.clone(), output::time(device.last_heard), answer, lockout]
+            },
+        ));
+    }
+    let sensors = shown
+        .devices
+        .iter()
+        .flat_map(|device| device.sensors.iter().map(move |sensor| (device, sensor)))
+        .collect_vec();
+    if !sensors.is_empty() {
+        sections.push(output::listing(
+            ["device", "position", "last sample", "rate", "clipped"],
+            sensors,
+            |(device, sensor)| {
+                let (rate, clipped) =
+                    (format!("{:.0} Hz", sensor.rate_hz), format!("{:.0}%", 100.0 * sensor.clipped_share));
+                [
+                    device.name.clone(),
+                    sensor.position.clone(),
+                    output::time(sensor.last_sample),
+                    rate,
+                    clipped,
+                ]
+            },
+        ));
+    }
+    sections.push(output::listing(["version", "made", "by", "method", "consent"], &shown.versions, |row| {
+        let present = if row.version == subject.model_version { " (present)" } else { "" };
+        [
+            format!("{}{present}", row.version),
+            output::time(row.create_time),
+            row.created_by.clone(),
+            row.method.clone(),
+            row.consent.clone(),
+        ]
+    }));
+    sections.join("\n\n")
+}

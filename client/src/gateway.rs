@@ -1,0 +1,272 @@
+//! Streams one device's samples, through breaks in the network.
+//!
+//! Samples gather into batches, and batches wait in a bounded buffer. They are sent one at a time,
+//! and each is sent again, unchanged, until the server has answered it.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime},
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use stridegate_proto as api;
+use tokio::{sync::Notify, task::JoinHandle};
+use tonic::Code;
+
+use crate::{Client, Error};
+
+/// A batch spans less than this, in microseconds, however rarely batches are sent.
+const LONGEST_BATCH: i64 = 30_000_000;
+
+/// A clock that is further from the server's than this is corrected anew, in a new stream.
+const CLOCK_SLACK: i64 = 1_000_000;
+
+#[derive(Clone, Debug)]
+pub struct GatewayOptions {
+    pub subject: String,
+    pub device: String,
+    /// How often samples are sent.
+    pub interval: Duration,
+    /// Samples that may wait for the server. Beyond that, the oldest are dropped.
+    pub buffer: usize,
+}
+
+/// What has become of the samples so far.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub stored_samples: u64,
+    /// Those in batches that held gait.
+    pub usable_samples: u64,
+    /// Pushed out of a full buffer, or still in it when the gateway was closed.
+    pub dropped_samples: u64,
+    /// In batches that the server refused.
+    pub refused_samples: u64,
+    pub retries: u64,
+    /// The server's clock minus this device's, in microseconds.
+    pub clock_offset: i64,
+    pub last_error: Option<Error>,
+    /// The gateway has given up, as its token no longer works.
+    pub stopped: bool,
+}
+
+pub struct Gateway {
+    shared: Arc<Shared>,
+    sender: JoinHandle<()>,
+}
+
+struct Shared {
+    options: GatewayOptions,
+    state: Mutex<State>,
+    closing: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last is still being filled.
+    batches: VecDeque<Vec<api::Samples>>,
+    buffered: usize,
+    report: Report,
+}
+
+/// A random stream id.
+pub fn new_stream_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
+impl GatewayOptions {
+    /// A batch a second, and a buffer for about ten minutes of three sensors at 50 Hz.
+    pub fn new(subject: &str, device: &str) -> Self {
+        Self {
+            subject: subject.to_owned(),
+            device: device.to_owned(),
+            interval: Duration::from_secs(1),
+            buffer: 100_000,
+        }
+    }
+}
+
+impl Gateway {
+    /// Must be called within a tokio runtime.
+    pub fn start(client: Client, options: GatewayOptions) -> Self {
+        let shared = Arc::new(Shared { options, state: Mutex::default(), closing: Notify::new() });
+        let sender =
+            Sender { client, shared: shared.clone(), offset: None, stream_id: String::new(), sequence: 0 };
+        Self { shared, sender: tokio::spawn(sender.run()) }
+    }
+
+    /// Adds a sample in m/s², taken `at` microseconds since 1970 by this device's clock. It never waits.
+    pub fn push(&self, position: &str, at: i64, [x, y, z]: [f32; 3]) {
+        let mut state = self.shared.state();
+        let fits = |batch: &Vec<api::Samples>| {
+            count(batch) <= self.shared.options.buffer / 4
+                && batch
+                    .first()
+                    .is_none_or(|first| at.abs_diff(first.start_unix_micros) < LONGEST_BATCH as u64)
+        };
+        let mut batch = state.batches.pop_back_if(|batch| fits(batch)).unwrap_or_default();
+        let index = batch.iter().position(|samples| samples.position == position).unwrap_or_else(|| {
+            let unit = api::Unit::MetersPerSecondSquared.into();
+            batch.push(api::Samples {
+                position: position.to_owned(),
+                unit,
+                start_unix_micros: at,
+                ..Default::default()
+            });
+            batch.len() - 1
+        });
+        let samples = &mut batch[index];
+        samples.x.push(x);
+        samples.y.push(y);
+        samples.z.push(z);
+        samples.offsets_micros.push(at - samples.start_unix_micros);
+        state.batches.push_back(batch);
+        state.buffered += 1;
+        while state.buffered > self.shared.options.buffer {
+            let dropped = state.batches.pop_front().map_or(0, |batch| count(&batch));
+            state.buffered -= dropped;
+            state.report.dropped_samples += dropped as u64;
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        self.shared.state().report.clone()
+    }
+
+    /// Sends what is left, for up to `patience`.
+    pub async fn close(mut self, patience: Duration) -> Report {
+        self.shared.closing.notify_one();
+        drop(tokio::time::timeout(patience, &mut self.sender).await);
+        let state = self.shared.state();
+        Report {
+            dropped_samples: state.report.dropped_samples + state.buffered as u64,
+            ..state.report.clone()
+        }
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.sender.abort();
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Sender {
+    client: Client,
+    shared: Arc<Shared>,
+    /// What is added to the device's times. It stays the same throughout a stream.
+    offset: Option<i64>,
+    stream_id: String,
+    sequence: u64,
+}
+
+impl Sender {
+    async fn run(mut self) {
+        loop {
+            let closing = tokio::time::timeout(self.shared.options.interval, self.shared.closing.notified())
+                .await
+                .is_ok();
+            let waiting = self.shared.state().batches.len();
+            for _ in 0..waiting {
+                let Some(samples) = self.shared.state().batches.pop_front() else { break };
+                let size = count(&samples);
+                let outcome = self.deliver(samples).await;
+                let mut state = self.shared.state();
+                state.buffered -= size;
+                state.report.note(size as u64, outcome);
+                if state.report.stopped {
+                    return;
+                }
+            }
+            if closing {
+                return;
+            }
+        }
+    }
+
+    async fn deliver(&mut self, mut samples: Vec<api::Samples>) -> Result<api::Ack, Error> {
+        let offset = match self.offset {
+            Some(offset) => offset,
+            None => {
+                let client = &self.client;
+                let offset = self.persist(|| async { Ok(client.server_time().await? - now()) }).await?;
+                (self.offset, self.stream_id, self.sequence) = (Some(offset), new_stream_id(), 0);
+                self.shared.state().report.clock_offset = offset;
+                offset
+            }
+        };
+        samples.iter_mut().for_each(|samples| samples.start_unix_micros += offset);
+        let GatewayOptions { subject, device, .. } = self.shared.options.clone();
+        let batch = api::Batch {
+            subject,
+            device,
+            stream_id: self.stream_id.clone(),
+            sequence: self.sequence,
+            samples,
+        };
+        self.sequence += 1;
+
+        let outcome = self.persist(|| self.client.send(batch.clone())).await;
+        let drifted = match &outcome {
+            Ok(ack) => (ack.server_time.map_or(0, api::micros) - now() - offset).abs() > CLOCK_SLACK,
+            Err(error) => error.reason() == "FROM_THE_FUTURE",
+        };
+        self.offset = self.offset.filter(|_| !drifted);
+        outcome
+    }
+
+    /// Repeats `call`, with back-off and jitter, while its failure may pass.
+    async fn persist<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(5))
+            .with_jitter()
+            .without_max_times()
+            .build();
+        loop {
+            let error = match call().await {
+                Err(error) if error.retry_after().is_some() => error,
+                outcome => return outcome,
+            };
+            let pause = pauses.next().max(error.retry_after()).unwrap_or_default();
+            {
+                let report = &mut self.shared.state().report;
+                (report.retries, report.last_error) = (report.retries + 1, Some(error));
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+impl Report {
+    fn note(&mut self, samples: u64, outcome: Result<api::Ack, Error>) {
+        match outcome {
+            Ok(ack) => {
+                self.stored_samples += samples;
+                self.usable_samples += samples * u64::from(ack.usable);
+            }
+            Err(error) => {
+                self.refused_samples += samples;
+                self.stopped = matches!(error.code(), Code::Unauthenticated | Code::PermissionDenied);
+                self.last_error = Some(error);
+            }
+        }
+    }
+}
+
+fn count(batch: &[api::Samples]) -> usize {
+    batch.iter().map(|samples| samples.x.len()).sum()
+}
+
+fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
+}
