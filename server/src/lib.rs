@@ -1,0 +1,86 @@
+//! The Stridegate server: `api` (thin handlers) → `services` → `store` (all SQL).
+
+mod api;
+mod clock;
+mod database;
+pub mod demo;
+mod error;
+mod files;
+mod listener;
+mod metrics;
+pub mod offline;
+mod services;
+pub mod settings;
+mod store;
+mod vault;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+pub use clock::Clock;
+use stridegate_engine::population::Population;
+
+use crate::{
+    database::Database,
+    listener::{Bound, Listener},
+    services::App,
+    settings::Settings,
+};
+
+/// A running server.
+pub struct Server {
+    app: Arc<App>,
+    database: Database,
+    grpc: Listener,
+    http: Option<Listener>,
+}
+
+impl Server {
+    pub async fn start(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        let Settings { storage, network, tuning } = settings;
+        let population = match &tuning.population {
+            None => Population::shipped(),
+            Some(file) => {
+                let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                Arc::new(Population::from_bytes(&bytes).context("--population is not a population model")?)
+            }
+        };
+        Bound::check(&network)?;
+        let database = Database::open(&storage, true).await?;
+        database.initialise(&storage, clock.now()).await?;
+        let master = database.master_key(&storage.master_key_file).await?;
+        let app = App::start(database.store.clone(), master, population, tuning, clock).await?;
+
+        // Listening comes last, so that an open port means a ready server.
+        let http = network.http_listen.map(|address| Bound::new(address, &network)).transpose()?;
+        let grpc = Bound::new(network.listen, &network)?.serve(api::grpc(&app)?)?;
+        let http = http
+            .map(|bound| (api::http(&app, bound.is_local), bound))
+            .map(|(router, bound)| bound.serve(router))
+            .transpose()?;
+        Ok(Self { app, database, grpc, http })
+    }
+
+    /// Where gRPC is served, such as `http://127.0.0.1:50051`.
+    pub fn url(&self) -> &str {
+        &self.grpc.url
+    }
+
+    pub fn http_url(&self) -> Option<&str> {
+        self.http.as_ref().map(|http| http.url.as_str())
+    }
+
+    /// Does at once the housekeeping that has fallen due, as after a step of the [`Clock`].
+    pub async fn catch_up(&self) -> anyhow::Result<()> {
+        Ok(self.app.catch_up().await?)
+    }
+
+    /// Lets calls in flight end, writes what is pending, and closes the database.
+    pub async fn stop(self) -> anyhow::Result<()> {
+        self.app.closing.cancel();
+        let stopped =
+            futures::future::try_join_all([self.grpc].into_iter().chain(self.http).map(Listener::stop)).await;
+        self.app.stop().await;
+        self.database.close().await.and(stopped.map(drop))
+    }
+}

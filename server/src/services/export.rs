@@ -1,0 +1,105 @@
+//! Gathers all that is held about one person.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use stridegate_engine::{
+    matching::Model,
+    signal::{RATE, Run, Take},
+    trust::Sketch,
+};
+use stridegate_proto as api;
+
+use super::{App, Grant, device::Device, may, subject};
+use crate::{
+    error::{Error, Result},
+    store::{self, Db, audit::Search, subjects::SubjectRow},
+    vault::{Key, Place},
+};
+
+impl App {
+    /// One JSON document. Times are microseconds since 1970.
+    pub async fn export_subject(
+        &self,
+        by: &Grant<may::Operate>,
+        request: api::ExportSubjectRequest,
+    ) -> Result<Vec<u8>> {
+        self.flush_verify_log().await?;
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        let key = self.master.key_of(&subject)?;
+        self.audit(&mut tx, &by.name, "export", &subject.name, String::new()).await?;
+
+        let mut enrollment = Value::Null;
+        if let Some(open) = store::enrollments::find(&mut tx, subject.id).await? {
+            enrollment = json!({ "recordings": self.takes(&mut tx, &subject, &open).await?, "about": open });
+        }
+        let pages = store::sketches::after(&mut tx, &[(subject.id, 0)]).await?;
+        let sketches: Vec<Sketch> =
+            pages.iter().map(|page| key.open(Place::SketchPage, &page.sketch)).try_collect()?;
+        let search = Search { target: &subject.name, ..Search::default() };
+        let document = json!({
+            "subject": subject.name,
+            "aliases": store::subjects::aliases(&mut tx, subject.id).await?,
+            "created_at": subject.created_at,
+            "suspended": subject.suspended,
+            "model_version": subject.version,
+            "models": self.exported_models(&mut tx, &subject, &key).await?,
+            "open_enrollment": enrollment,
+            "devices": exported_devices(&mut tx, &subject, &key).await?,
+            "sketches": sketches,
+            "changes": store::changes::after(&mut tx, 0, Some(&subject.name), i64::MAX).await?,
+            "audit": store::audit::search(&mut tx, &search, i64::MAX, i64::MAX).await?,
+        });
+        tx.commit().await?;
+        self.compute(move || serde_json::to_vec(&document)).await?.map_err(Error::internal)
+    }
+
+    async fn exported_models(&self, db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {
+        let mut models = Vec::new();
+        for about in store::models::versions(db, subject.id).await? {
+            let version = about.version;
+            let sealed = store::models::models(db, &[subject.id], &[version]).await?;
+            let model: Option<Model> =
+                sealed.first().map(|(_, sealed)| key.open(Place::Model { version }, sealed)).transpose()?;
+            let takes: Vec<_> =
+                self.signal(db, subject, version).await?.1.takes.iter().map(readable).collect();
+            models.push(json!({ "about": about, "signal": takes, "model": model }));
+        }
+        Ok(models)
+    }
+}
+
+async fn exported_devices(db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {
+    let export = |row| {
+        let Device { row, summary, state, sketch, tails } = Device::open(row, key)?;
+        Ok(json!({
+            "name": row.full_name(),
+            "heard_at": row.heard_at,
+            "failures": row.failures,
+            "locked_until": row.locked_until,
+            "summary": summary,
+            "evidence": state.evidence,
+            "sensors": state.sensors,
+            "inline_answers": state.answered.iter().map(|(.., answer)| answer).collect_vec(),
+            "sketch": sketch,
+            "unscored": tails,
+        }))
+    };
+    store::devices::of_subject(db, subject.id).await?.into_iter().map(export).collect()
+}
+
+/// The signal in m/s², so that the person can use it elsewhere.
+fn readable(take: &Take) -> Vec<Value> {
+    let stretch = |position: String, run: &Run| {
+        let hundredths = |value: f32| (f64::from(value) * 100.0).round() / 100.0;
+        json!({
+            "position": position,
+            "start_seconds": run.ticks().start as f64 / RATE as f64,
+            "rate_hz": RATE,
+            "xyz": run.values(run.ticks()).map(|value| value.map(hundredths)).collect_vec(),
+        })
+    };
+    take.positions()
+        .flat_map(|(position, runs)| runs.iter().map(move |run| stretch(position.to_string(), run)))
+        .collect()
+}

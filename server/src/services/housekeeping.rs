@@ -1,0 +1,100 @@
+//! What the server does without being asked. Every server does all of it; none of it minds that.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use stridegate_engine::Micros;
+
+use super::{App, ingest::Job, scoring::TAIL_LIFETIME};
+use crate::{
+    clock::DAY,
+    error::Result,
+    store::{self, expiry::Kind},
+};
+
+/// Changes that Watch can still resume from.
+const CHANGES_KEPT: Micros = 7 * DAY;
+
+const REVIEWS_AT_ONCE: i64 = 500;
+
+impl App {
+    pub(super) fn start_housekeeping(self: &Arc<Self>) {
+        self.every(250, "checking for revocations", |app| async move { app.refresh_rules().await });
+        self.every(100, "writing the audit log", |app| async move { app.flush_verify_log().await });
+        self.every(1000, "reviewing answers", |app| async move { app.review_answers().await });
+        self.every(2000, "finishing vouched additions", |app| async move { app.finish_vouched().await });
+        self.every(30_000, "expiring samples", |app| async move { app.expire_samples().await });
+        self.every(60_000, "tidying the database", |app| async move { Ok(app.store.tidy().await?) });
+        self.every(3_600_000, "expiring records", |app| async move { app.expire_records().await });
+    }
+
+    /// Does at once all that falls due with time, as tests need after they step the clock.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<()> {
+        self.review_answers().await?;
+        self.finish_vouched().await?;
+        self.expire_samples().await?;
+        self.expire_records().await
+    }
+
+    fn every<F>(self: &Arc<Self>, milliseconds: u64, chore: &'static str, work: fn(Arc<Self>) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (app, pause) = (self.clone(), Duration::from_millis(milliseconds));
+        self.spawn(async move {
+            // A server that is restarted often must still get to the rare chores.
+            tokio::time::sleep(pause.min(Duration::from_secs(60))).await;
+            loop {
+                // A chore that meets a stalled connection starts over on a fresh one.
+                let outcome =
+                    tokio::time::timeout((20 * pause).max(Duration::from_secs(10)), work(app.clone())).await;
+                if !matches!(outcome, Ok(Ok(()))) {
+                    tracing::debug!(chore, "failed; it will be tried again");
+                }
+                tokio::time::sleep(pause).await;
+            }
+        });
+    }
+
+    /// Tells watchers of the answers that time or an operator has changed.
+    async fn review_answers(&self) -> Result<()> {
+        loop {
+            let due =
+                store::devices::due(&mut *self.store.connection().await?, self.clock.now(), REVIEWS_AT_ONCE)
+                    .await?;
+            let more = due.len() == REVIEWS_AT_ONCE as usize;
+            let reviews =
+                join_all(due.into_iter().map(|device| self.ingest.ask(Job { device, batch: None }))).await;
+            if !more || reviews.iter().any(Result::is_err) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn expire_samples(&self) -> Result<()> {
+        self.models.tidy();
+        self.expire(&[(Kind::Tails, TAIL_LIFETIME), (Kind::Enrollments, 0), (Kind::SigningKeys, 0)]).await
+    }
+
+    async fn expire_records(&self) -> Result<()> {
+        let [evidence, audit] =
+            [self.tuning.evidence_days, self.tuning.audit_days].map(|days| Micros::from(days) * DAY);
+        self.rotate_old_signing_key().await?;
+        self.expire(&[
+            (Kind::Devices, evidence),
+            (Kind::Sketches, evidence),
+            (Kind::Changes, CHANGES_KEPT),
+            (Kind::Audit, audit),
+        ])
+        .await
+    }
+
+    async fn expire(&self, ages: &[(Kind, Micros)]) -> Result<()> {
+        for (kind, age) in ages {
+            while store::expiry::expire(&mut *self.store.connection().await?, *kind, self.clock.now() - age)
+                .await?
+            {}
+        }
+        Ok(())
+    }
+}

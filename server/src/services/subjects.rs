@@ -1,0 +1,237 @@
+//! What an operator does to a subject.
+
+use std::sync::Arc;
+
+use stridegate_engine::trust::{Answer, Lockout, Reason};
+use stridegate_proto::{self as api, timestamp};
+
+use super::{App, Grant, device::Device, may, subject, text, training, verify};
+use crate::{
+    error::{Error, Result},
+    store::{self, Db, Lock, changes::ChangeRow, devices::Worn, models::VersionRow, subjects::SubjectRow},
+};
+
+const MOST_ALIASES: usize = 16;
+
+type Operator = Grant<may::Operate>;
+
+impl App {
+    pub async fn list_subjects(
+        &self,
+        _: &Operator,
+        request: api::ListSubjectsRequest,
+    ) -> Result<api::ListSubjectsResponse> {
+        let (page, after) =
+            (text::Page::of(request.page_size), text::note("page_token", &request.page_token, 200)?);
+        let mut rows =
+            store::subjects::page(&mut *self.store.connection().await?, after, page.fetch()).await?;
+        let next_page_token = page.close(&mut rows, |row| row.name.clone());
+        Ok(api::ListSubjectsResponse { subjects: rows.iter().map(describe).collect(), next_page_token })
+    }
+
+    pub async fn get_subject(
+        self: &Arc<Self>,
+        by: &Operator,
+        request: api::GetSubjectRequest,
+    ) -> Result<api::GetSubjectResponse> {
+        let mut db = self.store.connection().await?;
+        let subject = subject(&mut db, &request.subject).await?;
+        let aliases = store::subjects::aliases(&mut db, subject.id).await?;
+        let versions = store::models::versions(&mut db, subject.id).await?;
+        let enrolling = store::enrollments::find(&mut db, subject.id).await?.is_some();
+        let devices = store::devices::of_subject(&mut db, subject.id).await?;
+        self.audit(&mut db, &by.name, "show", &subject.name, String::new()).await?;
+        drop(db);
+
+        let model =
+            if subject.version > 0 { Some(self.known_of(&subject).await?.model.clone()) } else { None };
+        let (key, policy, now) =
+            (self.master.key_of(&subject)?, self.rules().default_policy(), self.clock.now());
+        let device = |row: &store::devices::DeviceRow| {
+            let Device { row, summary, state, .. } = Device::open(row.clone(), &key)?;
+            let sensor = |sensor: &super::device::Sensor| api::Sensor {
+                position: sensor.position.to_string(),
+                rate_hz: verify::tenths(sensor.rate),
+                clipped_share: verify::probability(sensor.clipped_share),
+                last_sample: Some(timestamp(sensor.last_sample)),
+            };
+            let (answer, locked) =
+                (row.answer(&subject, &summary, &policy, now), row.lockout().is_locked(now));
+            Ok(api::Device {
+                name: row.full_name(),
+                last_heard: Some(timestamp(row.heard_at)),
+                sensors: state.sensors.iter().map(sensor).collect(),
+                answer: (!row.is_inline()).then(|| verify::describe(&answer, &subject, row.full_name(), now)),
+                failures: row.failures as u32,
+                locked,
+                locked_until: (locked && row.locked_until != Lockout::FOR_GOOD)
+                    .then(|| timestamp(row.locked_until)),
+            })
+        };
+        let version =
+            |VersionRow { version, created_at, created_by, consent, method, .. }| api::ModelVersion {
+                version: version as u32,
+                create_time: Some(timestamp(created_at)),
+                created_by,
+                method,
+                consent,
+            };
+        Ok(api::GetSubjectResponse {
+            subject: Some(describe(&subject)),
+            aliases,
+            model: model.map(|model| training::describe(&model, subject.version)),
+            versions: versions.into_iter().map(version).collect(),
+            devices: devices.iter().map(device).collect::<Result<_>>()?,
+            enrollment_open: enrolling,
+            answer: Some(self.stored_answer(
+                &Worn { subject, devices, enrolling, cohort_epoch: 0 },
+                "",
+                &policy,
+            )?),
+        })
+    }
+
+    pub async fn set_suspended(
+        &self,
+        by: &Operator,
+        request: api::SetSuspendedRequest,
+    ) -> Result<api::SetSuspendedResponse> {
+        let (action, reason) =
+            if request.suspended { ("suspend", Reason::Suspended) } else { ("resume", Reason::NoEvidence) };
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        store::devices::review(&mut tx, subject.id, false).await?;
+        store::subjects::set_suspended(&mut tx, subject.id, request.suspended).await?;
+        self.audit(&mut tx, &by.name, action, &subject.name, String::new()).await?;
+        if subject.suspended != request.suspended {
+            self.announce_subject(&mut tx, &subject, reason).await?;
+        }
+        tx.commit().await?;
+        Ok(api::SetSuspendedResponse {})
+    }
+
+    pub async fn update_aliases(
+        &self,
+        by: &Operator,
+        request: api::UpdateAliasesRequest,
+    ) -> Result<api::UpdateAliasesResponse> {
+        let too_many = || Error::TooLarge(format!("a subject has at most {MOST_ALIASES} aliases"));
+        if request.add.len().max(request.remove.len()) > MOST_ALIASES {
+            return Err(too_many());
+        }
+        request
+            .add
+            .iter()
+            .chain(&request.remove)
+            .try_for_each(|alias| text::name("an alias", alias, 200).map(drop))?;
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        store::subjects::lock(&mut tx, subject.id).await?;
+        store::subjects::remove_aliases(&mut tx, subject.id, &request.remove).await?;
+        for alias in &request.add {
+            let added = store::subjects::add_name(&mut tx, subject.id, alias, true).await?;
+            if !added && super::subject(&mut tx, alias).await?.id != subject.id {
+                return Err(Error::Exists(format!("{alias:?} names another subject; remove it there first")));
+            }
+        }
+        let aliases = store::subjects::aliases(&mut tx, subject.id).await?;
+        if aliases.len() > MOST_ALIASES {
+            return Err(too_many());
+        }
+        let detail = format!("added {}, removed {}", request.add.len(), request.remove.len());
+        self.audit(&mut tx, &by.name, "alias", &subject.name, detail).await?;
+        tx.commit().await?;
+        Ok(api::UpdateAliasesResponse { aliases })
+    }
+
+    pub async fn unlock(&self, by: &Operator, request: api::UnlockRequest) -> Result<api::UnlockResponse> {
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        store::devices::review(&mut tx, subject.id, true).await?;
+        self.audit(&mut tx, &by.name, "unlock", &subject.name, String::new()).await?;
+        tx.commit().await?;
+        Ok(api::UnlockResponse {})
+    }
+
+    pub async fn roll_back(
+        &self,
+        by: &Operator,
+        request: api::RollBackRequest,
+    ) -> Result<api::RollBackResponse> {
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        self.begin_model_change(&mut tx, &subject, &[]).await?;
+        let wanted = |row: &VersionRow| match request.version {
+            0 => row.version < subject.version,
+            version => row.version as u32 == version,
+        };
+        let found = store::models::versions(&mut tx, subject.id).await?.into_iter().find(wanted);
+        let row = found.ok_or_else(|| {
+            Error::NotFound("no such version is kept; see `stridegate subject show`".into())
+        })?;
+        self.make_present(&mut tx, subject.id, row.version, &row.parts).await?;
+        self.audit(
+            &mut tx,
+            &by.name,
+            "rollback",
+            &subject.name,
+            format!("version {} to {}", subject.version, row.version),
+        )
+        .await?;
+        tx.commit().await?;
+        Ok(api::RollBackResponse { version: row.version as u32 })
+    }
+
+    pub async fn retrain(
+        self: &Arc<Self>,
+        by: &Operator,
+        request: api::RetrainRequest,
+    ) -> Result<api::RetrainResponse> {
+        let subject = subject(&mut *self.store.connection().await?, &request.subject).await?;
+        let model = self.rebuild(&subject, &by.name).await?;
+        Ok(api::RetrainResponse { model: Some(training::describe(&model, subject.version)) })
+    }
+
+    pub async fn erase_subject(
+        &self,
+        by: &Operator,
+        request: api::EraseSubjectRequest,
+    ) -> Result<api::EraseSubjectResponse> {
+        let mut tx = self.store.begin().await?;
+        let subject = subject(&mut tx, &request.subject).await?;
+        store::lock(&mut tx, Lock::Cohort).await?;
+        store::devices::review(&mut tx, subject.id, false).await?;
+        store::models::leave_cohort(&mut tx, subject.id).await?;
+        store::subjects::delete(&mut tx, subject.id).await?;
+        store::models::forget_donor(&mut tx, subject.id).await?;
+        store::settings::subject_erased(&mut tx).await?;
+        store::changes::forget(&mut tx, &subject.name).await?;
+        self.audit(&mut tx, &by.name, "erase", &subject.name, String::new()).await?;
+        self.announce_subject(&mut tx, &subject, Reason::NoEvidence).await?;
+        self.commit_access_change(tx).await?;
+        // The log lets an erasure be applied again after a backup is restored.
+        tracing::info!(subject = ?subject.name, "erased");
+        Ok(api::EraseSubjectResponse {})
+    }
+
+    async fn announce_subject(&self, db: &mut Db, subject: &SubjectRow, reason: Reason) -> Result<()> {
+        let change = ChangeRow {
+            id: 0,
+            at: self.clock.now(),
+            subject: subject.name.clone(),
+            device: String::new(),
+            reason: reason.name().to_owned(),
+            confidence: Answer::bare(reason).confidence,
+        };
+        Ok(store::changes::append(db, &[&change]).await?)
+    }
+}
+
+fn describe(row: &SubjectRow) -> api::Subject {
+    api::Subject {
+        name: row.name.clone(),
+        model_version: row.version as u32,
+        suspended: row.suspended,
+        create_time: Some(timestamp(row.created_at)),
+    }
+}

@@ -1,0 +1,59 @@
+//! Who did what.
+
+use stridegate_engine::Micros;
+
+use super::{Db, Result, column};
+
+#[derive(Clone, Debug, serde::Serialize, sqlx::FromRow)]
+pub struct AuditRow {
+    /// Given by the database.
+    pub id: i64,
+    pub at: Micros,
+    pub actor: String,
+    pub action: String,
+    pub target: String,
+    pub detail: String,
+}
+
+/// Empty texts match every entry.
+#[derive(Default)]
+pub struct Search<'a> {
+    pub actor: &'a str,
+    pub action: &'a str,
+    pub target: &'a str,
+    pub since: Micros,
+}
+
+pub async fn append(db: &mut Db, entries: &[AuditRow]) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO audit (at, actor, action, target, detail) SELECT * FROM unnest($1, $2, $3, $4, $5)",
+    )
+    .bind(column(entries, |entry| entry.at))
+    .bind(column(entries, |entry| &*entry.actor))
+    .bind(column(entries, |entry| &*entry.action))
+    .bind(column(entries, |entry| &*entry.target))
+    .bind(column(entries, |entry| &*entry.detail))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+/// Newest first, from below the id `before`.
+pub async fn search(db: &mut Db, search: &Search<'_>, before: i64, size: i64) -> Result<Vec<AuditRow>> {
+    macro_rules! matching {
+        ($indexed:literal) => {
+            concat!(
+                "SELECT * FROM audit WHERE ", $indexed,
+                " AND $2 IN ('', actor) AND $3 IN ('', action) AND at >= $4 AND id < $5 ORDER BY id DESC LIMIT $6"
+            )
+        };
+    }
+    // Nearly all entries are Verify calls, so each kind of search needs its own index.
+    let query = match (search.target, search.action) {
+        ("", "" | "verify") => matching!("$1 = ''"),
+        ("", _) => matching!("$1 = '' AND action <> 'verify'"),
+        _ => matching!("target = $1"),
+    };
+    let query = sqlx::query_as(query).bind(search.target).bind(search.actor).bind(search.action);
+    query.bind(search.since).bind(before).bind(size).fetch_all(db).await
+}

@@ -1,0 +1,102 @@
+//! Open enrollments, and the samples that they have gathered.
+
+use stridegate_engine::Micros;
+
+use super::{Db, Result};
+
+#[derive(Clone, Debug, Default, serde::Serialize, sqlx::FromRow)]
+pub struct EnrollmentRow {
+    pub subject: i64,
+    pub id: String,
+    pub opened_by: String,
+    pub opened_at: Micros,
+    pub expires_at: Micros,
+    pub adds: bool,
+    pub method: String,
+    pub consent: String,
+    pub gateway: String,
+    pub device: Option<String>,
+    pub closes_at: Option<Micros>,
+    pub pending: bool,
+    pub samples: i64,
+}
+
+/// Samples on their way into an enrollment.
+pub struct Part {
+    pub subject: i64,
+    pub enrollment: String,
+    pub take: String,
+    pub samples: i64,
+    pub recording: Vec<u8>,
+}
+
+pub async fn find(db: &mut Db, subject: i64) -> Result<Option<EnrollmentRow>> {
+    sqlx::query_as("SELECT * FROM enrollments WHERE subject = $1").bind(subject).fetch_optional(db).await
+}
+
+pub async fn of_subjects(db: &mut Db, subjects: &[i64]) -> Result<Vec<EnrollmentRow>> {
+    sqlx::query_as("SELECT * FROM enrollments WHERE subject = ANY ($1)").bind(subjects).fetch_all(db).await
+}
+
+pub async fn insert(db: &mut Db, row: &EnrollmentRow) -> Result<()> {
+    sqlx::query("INSERT INTO enrollments VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
+        .bind(row.subject)
+        .bind(&row.id)
+        .bind(&row.opened_by)
+        .bind(row.opened_at)
+        .bind(row.expires_at)
+        .bind(row.adds)
+        .bind(&row.method)
+        .bind(&row.consent)
+        .bind(&row.gateway)
+        .bind(&row.device)
+        .bind(row.closes_at)
+        .bind(row.pending)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// False if it is no longer open.
+pub async fn delete(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
+    let delete = sqlx::query("DELETE FROM enrollments WHERE subject = $1 AND id = $2");
+    Ok(delete.bind(row.subject).bind(&row.id).execute(db).await?.rows_affected() == 1)
+}
+
+/// False if the enrollment is no longer open, or would hold more than `most_samples`.
+pub async fn add_part(db: &mut Db, part: &Part, most_samples: i64) -> Result<bool> {
+    let insert = sqlx::query(
+        "WITH counted AS (
+             UPDATE enrollments SET samples = samples + $3
+             WHERE subject = $1 AND id = $2 AND samples + $3 <= $4 RETURNING subject)
+         INSERT INTO enrollment_parts (subject, take, recording) SELECT subject, $5, $6 FROM counted",
+    )
+    .bind(part.subject)
+    .bind(&part.enrollment)
+    .bind(part.samples)
+    .bind(most_samples)
+    .bind(&part.take)
+    .bind(&part.recording);
+    Ok(insert.execute(db).await?.rows_affected() == 1)
+}
+
+/// Each part's take and sealed recording, in order of arrival.
+pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<(String, Vec<u8>)>> {
+    let query =
+        sqlx::query_as("SELECT take, recording FROM enrollment_parts WHERE subject = $1 ORDER BY number");
+    query.bind(subject).fetch_all(db).await
+}
+
+/// Vouched enrollments whose time was up at `closed_by`.
+pub async fn closed(db: &mut Db, closed_by: Micros) -> Result<Vec<EnrollmentRow>> {
+    sqlx::query_as("SELECT * FROM enrollments WHERE pending AND closes_at <= $1 LIMIT 20")
+        .bind(closed_by)
+        .fetch_all(db)
+        .await
+}
+
+pub async fn leave_to_operator(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
+    let update =
+        sqlx::query("UPDATE enrollments SET pending = false WHERE subject = $1 AND id = $2 AND pending");
+    Ok(update.bind(row.subject).bind(&row.id).execute(db).await?.rows_affected() == 1)
+}

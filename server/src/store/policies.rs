@@ -1,0 +1,35 @@
+//! Named policies.
+
+use super::{Db, Result};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct PolicyRow {
+    pub name: String,
+    pub false_accept_rate: f64,
+    pub max_age_seconds: f64,
+    pub least_seconds: f64,
+    pub positions: i32,
+}
+
+pub async fn all(db: &mut Db) -> Result<Vec<PolicyRow>> {
+    sqlx::query_as("SELECT * FROM policies ORDER BY name").fetch_all(db).await
+}
+
+pub async fn save(db: &mut Db, policy: &PolicyRow) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO policies VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name) DO UPDATE SET
+             (false_accept_rate, max_age_seconds, least_seconds, positions) = ($2, $3, $4, $5)",
+    )
+    .bind(&policy.name)
+    .bind(policy.false_accept_rate)
+    .bind(policy.max_age_seconds)
+    .bind(policy.least_seconds)
+    .bind(policy.positions)
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+pub async fn delete(db: &mut Db, name: &str) -> Result<bool> {
+    Ok(sqlx::query("DELETE FROM policies WHERE name = $1").bind(name).execute(db).await?.rows_affected() == 1)
+}

@@ -1,0 +1,37 @@
+//! The keys that sign assertions.
+
+use stridegate_engine::Micros;
+
+use super::{Db, Result};
+
+#[derive(Clone, sqlx::FromRow)]
+pub struct SigningKeyRow {
+    pub id: String,
+    pub created_at: Micros,
+    pub private_key: Vec<u8>,
+}
+
+/// The key in use first.
+pub async fn all(db: &mut Db) -> Result<Vec<SigningKeyRow>> {
+    sqlx::query_as("SELECT * FROM signing_keys ORDER BY expires_at DESC NULLS FIRST").fetch_all(db).await
+}
+
+/// Puts `key` to use, and retires the others at `retire_at`.
+pub async fn replace(db: &mut Db, key: &SigningKeyRow, retire_at: Micros) -> Result<()> {
+    sqlx::query(
+        "WITH retired AS (UPDATE signing_keys SET expires_at = $4 WHERE expires_at IS NULL)
+         INSERT INTO signing_keys VALUES ($1, $2, NULL, $3)",
+    )
+    .bind(&key.id)
+    .bind(key.created_at)
+    .bind(&key.private_key)
+    .bind(retire_at)
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+pub async fn rewrap(db: &mut Db, id: &str, private_key: &[u8]) -> Result<()> {
+    let update = sqlx::query("UPDATE signing_keys SET private_key = $2 WHERE id = $1");
+    update.bind(id).bind(private_key).execute(db).await.map(drop)
+}

@@ -1,0 +1,70 @@
+//! Tokens, by the hashes of their secrets.
+
+use stridegate_engine::Micros;
+
+use super::{Db, Result};
+
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub struct TokenRow {
+    pub name: String,
+    pub hash: Vec<u8>,
+    pub expires_at: Micros,
+    pub previous_hash: Option<Vec<u8>>,
+    pub previous_expires_at: Micros,
+    pub role: String,
+    pub all_subjects: bool,
+    pub subjects: Vec<String>,
+    pub policies: Vec<String>,
+    pub inline: bool,
+    pub vouch: bool,
+    pub rate_limit: i32,
+}
+
+pub async fn by_hash(db: &mut Db, hash: &[u8]) -> Result<Option<TokenRow>> {
+    sqlx::query_as("SELECT * FROM tokens WHERE hash = $1 OR previous_hash = $1")
+        .bind(hash)
+        .fetch_optional(db)
+        .await
+}
+
+/// Locks the row.
+pub async fn by_name(db: &mut Db, name: &str) -> Result<Option<TokenRow>> {
+    sqlx::query_as("SELECT * FROM tokens WHERE name = $1 FOR UPDATE").bind(name).fetch_optional(db).await
+}
+
+pub async fn page(db: &mut Db, after: &str, size: i64) -> Result<Vec<TokenRow>> {
+    sqlx::query_as("SELECT * FROM tokens WHERE name > $1 ORDER BY name LIMIT $2")
+        .bind(after)
+        .bind(size)
+        .fetch_all(db)
+        .await
+}
+
+/// False if the name is taken and `replace` is not set.
+pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> {
+    let saved = sqlx::query(
+        "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+         ON CONFLICT (name) DO UPDATE SET
+             (hash, expires_at, previous_hash, previous_expires_at, role, all_subjects, subjects,
+              policies, inline, vouch, rate_limit) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+         WHERE $13",
+    )
+    .bind(&token.name)
+    .bind(&token.hash)
+    .bind(token.expires_at)
+    .bind(&token.previous_hash)
+    .bind(token.previous_expires_at)
+    .bind(&token.role)
+    .bind(token.all_subjects)
+    .bind(&token.subjects)
+    .bind(&token.policies)
+    .bind(token.inline)
+    .bind(token.vouch)
+    .bind(token.rate_limit)
+    .bind(replace);
+    Ok(saved.execute(db).await?.rows_affected() == 1)
+}
+
+pub async fn delete(db: &mut Db, name: &str) -> Result<bool> {
+    Ok(sqlx::query("DELETE FROM tokens WHERE name = $1").bind(name).execute(db).await?.rows_affected() == 1)
+}
