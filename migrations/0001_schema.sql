@@ -147,9 +147,8 @@ CREATE TABLE devices (
     tails bytea,
     PRIMARY KEY (subject, gateway, name)
 ) WITH (fillfactor = 50, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05);
--- No index holds a column that every batch changes, so most updates stay within their page.
-CREATE INDEX ON devices (subject) WHERE will_change;
-CREATE INDEX ON devices (subject) WHERE has_tails;
+-- The devices that housekeeping looks at. No index holds a column that every batch changes.
+CREATE INDEX ON devices (subject) WHERE will_change OR has_tails;
 ALTER TABLE devices
     ALTER summary SET STORAGE MAIN,
     ALTER state SET STORAGE EXTERNAL,

@@ -1,7 +1,12 @@
 //! Sixteen floats worked on at once. Inside a [`vectorised!`] function the compiler turns each
 //! operation into the widest instructions that the processor has.
 
-use std::{array, ops};
+use std::{
+    array,
+    hint::black_box,
+    ops,
+    sync::atomic::{Ordering, compiler_fence},
+};
 
 pub(crate) const WIDTH: usize = 16;
 
@@ -18,6 +23,7 @@ macro_rules! vectorised {
 pub(crate) use vectorised;
 
 #[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
 pub(crate) struct Lanes(pub [f32; WIDTH]);
 
 impl Lanes {
@@ -29,6 +35,9 @@ impl Lanes {
         for i in 0..WIDTH {
             lanes.0[i] = lane(i);
         }
+        // Emits no instruction. It stops the compiler from vectorising the caller's loop across
+        // groups of lanes, with gathers and scatters, which takes several times as long.
+        compiler_fence(Ordering::SeqCst);
         lanes
     }
 
@@ -90,9 +99,21 @@ impl Lanes {
 
     #[inline(always)]
     pub fn sum(self) -> f32 {
-        let half: [f32; 8] = array::from_fn(|i| self.0[i] + self.0[i + 8]);
-        let quarter: [f32; 4] = array::from_fn(|i| half[i] + half[i + 4]);
-        (quarter[0] + quarter[2]) + (quarter[1] + quarter[3])
+        self.reduce(|a, b| a + b)
+    }
+
+    #[inline(always)]
+    pub fn least(self) -> f32 {
+        self.reduce(|a, b| if a < b { a } else { b })
+    }
+
+    #[inline(always)]
+    fn reduce(self, join: impl Fn(f32, f32) -> f32) -> f32 {
+        // Seen through, the halving below would make the compiler narrow all that leads up to it.
+        let whole = black_box(self).0;
+        let half: [f32; 8] = array::from_fn(|i| join(whole[i], whole[i + 8]));
+        let quarter: [f32; 4] = array::from_fn(|i| join(half[i], half[i + 4]));
+        join(join(quarter[0], quarter[2]), join(quarter[1], quarter[3]))
     }
 
     /// Cosine and sine of angles up to 2π either way, to about four digits.

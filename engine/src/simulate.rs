@@ -64,15 +64,15 @@ impl Walker {
         let period = f64::from(1.06 + 0.1 * self.noise([0; 3])) / self.pace;
         let track = |position: &Position| {
             let part = position.part() as u64 + 1;
-            let lag = if position.opposite() < Some(*position) { 0.5 } else { 0.0 };
+            let side = u64::from(position.opposite() < Some(*position));
             let waves = self.waves(part);
             let sample = |step: i64| {
                 let time = step as f64 / self.rate;
-                let strides = time / period + 0.04 * f64::from(self.wander(0, time / 1.5)) + lag;
+                let strides = time / period + 0.04 * f64::from(self.wander(0, time / 1.5)) + 0.5 * side as f64;
                 let mut value = [0.0, 0.0, GRAVITY];
                 for (index, (size, phase)) in waves.iter().enumerate() {
                     let (order, axis) = ((index / 3 + 1) as f32, index % 3);
-                    let swell = 1.0 + 0.3 * self.wander(part << 8 | index as u64, strides);
+                    let swell = 1.0 + 0.3 * self.wander(part << 9 | side << 8 | index as u64, strides);
                     value[axis] +=
                         effort * size * swell * (TAU * order * strides.fract() as f32 + phase).sin();
                 }

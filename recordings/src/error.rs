@@ -62,7 +62,7 @@ pub enum Problem {
         "values such as {0:.2e} cannot be acceleration; a spreadsheet has probably taken decimal \
          points for thousands separators, so export the recording again and do not resave it"
     )]
-    Ruined(f32),
+    Ruined(f64),
     #[error("gravity measures {0:.0}, which is not g, mg or m/s²; export calibrated values, not counts")]
     UnknownScale(f32),
     #[error("the unit is not stated and there is no gravity to tell it by; add --unit g, mg or m/s2")]

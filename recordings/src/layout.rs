@@ -18,6 +18,9 @@ const OPENING_ROWS: usize = 4;
 /// Lines in which the table must begin, and rows from which its clock is judged.
 const TOP_LINES: usize = 600;
 
+/// No acceleration is this large in any unit.
+const RUINED: f64 = 1e6;
+
 pub(crate) struct Layout {
     pub delimiter: u8,
     /// The byte at which the rows of samples begin, and the lines before it.
@@ -66,6 +69,11 @@ impl Layout {
             }
             _ => (timed, vec![columns::plain(&names, [1, 2, 3], hints)?]),
         };
+        let values =
+            rows.iter().flat_map(|row| sensors[0].columns.map(|column| number(row.get(column)?.as_bytes())));
+        if let Some(value) = values.flatten().find(|value| value.abs() > RUINED) {
+            return Err(Problem::Ruined(value));
+        }
         let top = clock::Sample { banner: &banner, names: &names, rows: &rows };
         let clock = Clock::choose(&top, &times, sensors[0].columns[0], hints)?;
         let lines_before = banner.matches('\n').count() as u64;

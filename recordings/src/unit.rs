@@ -75,9 +75,6 @@ impl Levels {
     ) -> Result<(Unit, bool), Problem> {
         let measured = Unit::ALL.into_iter().find(|unit| self.shows_gravity_in(*unit));
         let mean = self.mean();
-        if mean.max(self.movement) > 1e5 {
-            return Err(Problem::Ruined(mean.max(self.movement)));
-        }
         let unit = match (forced, stated, measured) {
             (Some(given), _, Some(measured)) | (None, Some(given), Some(measured)) if given != measured => {
                 // Only a unit that is too small can be true: the movement then lacks gravity.

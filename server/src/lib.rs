@@ -47,18 +47,21 @@ impl Server {
         };
         Bound::check(&network)?;
         let database = Database::open(&storage, true).await?;
-        database.initialise(&storage, clock.now()).await?;
-        let master = database.master_key(&storage.master_key_file).await?;
-        let app = App::start(database.store.clone(), master, population, tuning, clock).await?;
-
-        // Listening comes last, so that an open port means a ready server.
-        let http = network.http_listen.map(|address| Bound::new(address, &network)).transpose()?;
-        let grpc = Bound::new(network.listen, &network)?.serve(api::grpc(&app)?)?;
-        let http = http
-            .map(|bound| (api::http(&app, bound.is_local), bound))
-            .map(|(router, bound)| bound.serve(router))
-            .transpose()?;
-        Ok(Self { app, database, grpc, http })
+        let serve = async {
+            database.initialise(&storage, clock.now()).await?;
+            let master = database.master_key(&storage.master_key_file).await?;
+            // Listening comes last, so that an open port means a ready server.
+            let http = network.http_listen.map(|address| Bound::new(address, &network)).transpose()?;
+            let grpc = Bound::new(network.listen, &network)?;
+            let app = App::start(database.store.clone(), master, population, tuning, clock).await?;
+            let is_local = !network.behind_tls_proxy && network.http_listen.is_some_and(|at| at.ip().is_loopback());
+            let http = http.map(|bound| bound.serve(api::http(&app, is_local))).transpose()?;
+            anyhow::Ok((grpc.serve(api::grpc(&app)?)?, http, app))
+        };
+        match serve.await {
+            Ok((grpc, http, app)) => Ok(Self { app, database, grpc, http }),
+            Err(error) => database.close().await.and(Err(error)),
+        }
     }
 
     /// Where gRPC is served, such as `http://127.0.0.1:50051`.

@@ -34,8 +34,6 @@ const STREAMS_A_CONNECTION: u32 = 1024;
 pub struct Bound {
     socket: TcpListener,
     tls: Option<RustlsConfig>,
-    /// Whether only this machine can reach it.
-    pub is_local: bool,
 }
 
 pub struct Listener {
@@ -64,7 +62,7 @@ impl Bound {
         let socket = TcpListener::bind(address)
             .with_context(|| format!("cannot listen on {address}; choose another address"))?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, tls, is_local: address.ip().is_loopback() && !network.behind_tls_proxy })
+        Ok(Self { socket, tls })
     }
 
     pub fn serve(self, router: Router) -> anyhow::Result<Listener> {

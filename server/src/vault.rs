@@ -17,6 +17,7 @@ use crate::{
 /// The version of all that is sealed. To change a stored type, raise it and convert in `open`.
 const FORMAT: u8 = 1;
 
+const USUAL_SIZE: usize = 4096;
 const KEY_BYTES: usize = 32;
 const HEADER: usize = 1 + NONCE_LEN;
 
@@ -89,7 +90,9 @@ impl MasterKey {
 
 impl Key {
     pub fn seal(&self, place: Place, value: &impl Serialize) -> Result<Vec<u8>> {
-        self.encrypt(place, postcard::to_extend(value, vec![0; HEADER]).map_err(Error::internal)?)
+        let mut buffer = Vec::with_capacity(USUAL_SIZE);
+        buffer.resize(HEADER, 0);
+        self.encrypt(place, postcard::to_extend(value, buffer).map_err(Error::internal)?)
     }
 
     pub fn open<T: DeserializeOwned>(&self, place: Place, sealed: &[u8]) -> Result<T> {

@@ -1,1 +1,68 @@
+//! What the end-to-end tests share.
+//!
+//! They run on the embedded Postgres or, if `STRIDEGATE_TEST_DATABASE_URL` is set, each in a new
+//! database of that server.
 
+#![allow(clippy::unwrap_used, reason = "a failure here fails the test that met it")]
+
+mod process;
+mod rig;
+mod site;
+
+pub use process::{Process, binary};
+pub use rig::{Device, Rig};
+pub use site::Site;
+use stridegate::api;
+use stridegate_engine::{Part, simulate::Walker};
+
+/// A simulated person with a phone in their pocket.
+pub fn person(seed: u64) -> Walker {
+    Walker::new(seed, [Part::Pocket])
+}
+
+/// One with two sensors.
+pub fn wearer_of_two(seed: u64) -> Walker {
+    Walker::new(seed, [Part::Pocket, Part::Wrist])
+}
+
+/// The machine-readable reason of a call that must fail.
+#[track_caller]
+pub fn refusal<T: std::fmt::Debug>(
+    outcome: Result<T, impl Into<stridegate::Error> + std::fmt::Debug>,
+) -> String {
+    outcome.unwrap_err().into().reason()
+}
+
+pub fn opening(subject: &str) -> api::OpenEnrollmentRequest {
+    api::OpenEnrollmentRequest { subject: subject.into(), ..Default::default() }
+}
+
+pub fn gateway(name: &str) -> api::Token {
+    api::Token { all_subjects: true, ..token(name, api::Role::Gateway) }
+}
+
+pub fn token(name: &str, role: api::Role) -> api::Token {
+    api::Token { name: name.into(), role: role.into(), ..Default::default() }
+}
+
+/// Polls `ready` for up to a minute.
+pub async fn eventually(what: &str, mut ready: impl AsyncFnMut() -> bool) {
+    for _ in 0..1200 {
+        if ready().await {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    panic!("gave up waiting until {what}");
+}
+
+/// All that the server holds about `subject`.
+pub async fn export(admin: &stridegate::Client, subject: &str) -> serde_json::Value {
+    let request = api::ExportSubjectRequest { subject: subject.into() };
+    let (mut parts, mut json) =
+        (admin.subjects().export_subject(request).await.unwrap().into_inner(), Vec::new());
+    while let Some(part) = parts.message().await.unwrap() {
+        json.extend(part.json);
+    }
+    serde_json::from_slice(&json).unwrap()
+}

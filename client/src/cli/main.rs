@@ -11,6 +11,7 @@ mod inspect;
 mod json;
 mod live;
 mod output;
+mod simulate;
 mod stream;
 mod subject;
 mod verify;
@@ -74,6 +75,7 @@ enum Command {
     /// Succeed if the server and its database answer; needs no token
     Health,
     Inspect(inspect::Inspect),
+    Simulate(simulate::Simulate),
     Eval(evaluate::Eval),
     Population(evaluate::Fit),
     Bench(bench::Bench),
@@ -124,6 +126,7 @@ async fn run(command: Command, connect: &Connect, out: Output) -> anyhow::Result
         Command::Audit(audit) => audit.run(&connect.client()?, out).await,
         Command::Health => connect.check_health(out).await,
         Command::Inspect(inspect) => inspect.run(out),
+        Command::Simulate(simulate) => simulate.run(out),
         Command::Eval(eval) => eval.run(out),
         Command::Population(fit) => fit.run(out),
         Command::Bench(bench) => bench.run(connect, out).await,

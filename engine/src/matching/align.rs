@@ -8,15 +8,16 @@ use std::{f32::consts::TAU, sync::LazyLock};
 
 use super::bank::{SHAPE_SCALE, Shapes};
 use crate::{
-    lanes::{Lanes, vectorised},
+    lanes::{Lanes, WIDTH, vectorised},
     stride::{CHANNELS, HARMONICS, SHAPE_VALUES, Shape},
 };
 
 const PHASES: usize = 32;
 
-/// Sine and cosine of each harmonic at the phases of one quarter turn. Symmetry gives the rest.
-static QUARTER: LazyLock<[[(f32, f32); HARMONICS]; PHASES / 4 + 1]> = LazyLock::new(|| {
-    let angle = |phase: usize, k: usize| TAU * (phase * (k + 1)) as f32 / PHASES as f32;
+/// Sine and cosine of each harmonic at the phases of one quarter turn, which lie between the whole
+/// steps so that symmetry gives each of the rest exactly once.
+static QUARTER: LazyLock<[[(f32, f32); HARMONICS]; PHASES / 4]> = LazyLock::new(|| {
+    let angle = |phase: usize, k: usize| TAU * (phase as f32 + 0.5) * (k + 1) as f32 / PHASES as f32;
     std::array::from_fn(|phase| std::array::from_fn(|k| angle(phase, k).sin_cos()))
 });
 
@@ -31,6 +32,13 @@ pub(super) type Aligned = [Lanes; SHAPE_VALUES];
 
 type Complex = (Lanes, Lanes);
 
+/// Fits `probe` to each of `banks`.
+pub(super) fn fit<'a>(probe: &Shape, mut banks: impl Iterator<Item = &'a Shapes>) -> Vec<Fit> {
+    let mut fits = Vec::with_capacity(WIDTH);
+    fit_each(probe, &mut banks, &mut fits);
+    fits
+}
+
 impl Fit {
     pub fn best_lane(&self) -> usize {
         let values = &self.correlation.0;
@@ -39,53 +47,74 @@ impl Fit {
 }
 
 vectorised! {
-    pub(super) fn fit(probe: &Shape, shapes: &Shapes) -> Fit {
+    fn fit_each(probe: &Shape, banks: &mut dyn Iterator<Item = &Shapes>, fits: &mut Vec<Fit>) {
         let mut terms = [[(Lanes::ZERO, Lanes::ZERO); HARMONICS]; 5];
-        for k in 0..HARMONICS {
-            let mut stored = [(Lanes::ZERO, Lanes::ZERO); CHANNELS];
-            for (channel, stored) in stored.iter_mut().enumerate() {
-                *stored = harmonic(shapes, channel, k);
-            }
-            for (term, value) in terms.iter_mut().zip(products(probe, k, &stored)) {
-                term[k] = value;
-            }
-        }
-
         let mut totals = [Lanes::ZERO; PHASES];
-        for (phase, waves) in QUARTER.iter().enumerate() {
-            let mut values = [[Lanes::ZERO; 4]; 5];
-            for (term, values) in terms.iter().zip(&mut values) {
-                let (mut cos, mut sin) = ([Lanes::ZERO; 2], [Lanes::ZERO; 2]);
-                for k in 0..HARMONICS {
-                    cos[k % 2] = cos[k % 2].plus_scaled(term[k].0, waves[k].1);
-                    sin[k % 2] = sin[k % 2].plus_scaled(term[k].1, waves[k].0);
+        for shapes in banks {
+            for k in 0..HARMONICS {
+                let mut stored = [(Lanes::ZERO, Lanes::ZERO); CHANNELS];
+                for (channel, stored) in stored.iter_mut().enumerate() {
+                    *stored = harmonic(shapes, channel, k);
                 }
-                // Half a turn on, the odd harmonics (at even indices) change sign.
-                let near = (cos[1] + cos[0], sin[1] + sin[0]);
-                let far = (cos[1] - cos[0], sin[1] - sin[0]);
-                *values = [near.0 - near.1, near.0 + near.1, far.0 - far.1, far.0 + far.1];
+                for (term, product) in terms.iter_mut().zip(products(probe, k, &stored)) {
+                    term[k] = product;
+                }
             }
-            let places = [phase, (PHASES - phase) % PHASES, PHASES / 2 + phase, PHASES / 2 - phase];
-            for (image, place) in places.into_iter().enumerate() {
-                let turned = Lanes::power(values[1][image], values[2][image]);
-                let mirrored = Lanes::power(values[3][image], values[4][image]);
-                totals[place] = values[0][image] + turned.max(mirrored).sqrt();
+            for (phase, waves) in QUARTER.iter().enumerate() {
+                let upright = images(&terms[0], waves);
+                let turned = powers(images(&terms[1], waves), images(&terms[2], waves));
+                let mirrored = powers(images(&terms[3], waves), images(&terms[4], waves));
+                totals[phase] = upright[0] + turned[0].max(mirrored[0]).sqrt();
+                totals[PHASES - 1 - phase] = upright[1] + turned[1].max(mirrored[1]).sqrt();
+                totals[PHASES / 2 + phase] = upright[2] + turned[2].max(mirrored[2]).sqrt();
+                totals[PHASES / 2 - 1 - phase] = upright[3] + turned[3].max(mirrored[3]).sqrt();
             }
+            fits.push(peak(&totals));
         }
+    }
+}
 
-        let (mut top, mut at) = (Lanes::splat(f32::MIN), Lanes::ZERO);
-        let (mut before, mut after) = (Lanes::ZERO, Lanes::ZERO);
-        for (phase, total) in totals.iter().enumerate() {
-            before = total.if_above(top, totals[(phase + PHASES - 1) % PHASES], before);
-            after = total.if_above(top, totals[(phase + 1) % PHASES], after);
-            at = total.if_above(top, Lanes::splat(phase as f32), at);
-            top = total.max(top);
-        }
-        let offset = (before - after) * 0.5 / ((before + after).plus_scaled(top, -2.0) - 1e-4);
-        Fit {
-            correlation: (top - (before - after) * offset * 0.25) * (1.0 / SHAPE_SCALE),
-            phase: (at + offset) * (TAU / PHASES as f32),
-        }
+/// The sum of a term's harmonics at a phase θ, and at -θ, π + θ and π - θ.
+#[inline(always)]
+fn images(term: &[Complex; HARMONICS], waves: &[(f32, f32); HARMONICS]) -> [Lanes; 4] {
+    let (mut odd, mut even) = ((Lanes::ZERO, Lanes::ZERO), (Lanes::ZERO, Lanes::ZERO));
+    for k in (0..HARMONICS / 2).map(|pair| 2 * pair) {
+        odd = (odd.0.plus_scaled(term[k].0, waves[k].1), odd.1.plus_scaled(term[k].1, waves[k].0));
+        even = (
+            even.0.plus_scaled(term[k + 1].0, waves[k + 1].1),
+            even.1.plus_scaled(term[k + 1].1, waves[k + 1].0),
+        );
+    }
+    // Half a turn on, the odd harmonics change sign.
+    let (near, far) = ((even.0 + odd.0, even.1 + odd.1), (even.0 - odd.0, even.1 - odd.1));
+    [near.0 - near.1, near.0 + near.1, far.0 - far.1, far.0 + far.1]
+}
+
+#[inline(always)]
+fn powers([a, b, c, d]: [Lanes; 4], other: [Lanes; 4]) -> [Lanes; 4] {
+    [
+        Lanes::power(a, other[0]),
+        Lanes::power(b, other[1]),
+        Lanes::power(c, other[2]),
+        Lanes::power(d, other[3]),
+    ]
+}
+
+/// The top of the parabola through the highest total and its neighbours.
+#[inline(always)]
+fn peak(totals: &[Lanes; PHASES]) -> Fit {
+    let (mut top, mut at) = (Lanes::splat(f32::MIN), Lanes::ZERO);
+    let (mut before, mut after) = (Lanes::ZERO, Lanes::ZERO);
+    for (phase, total) in totals.iter().enumerate() {
+        before = total.if_above(top, totals[(phase + PHASES - 1) % PHASES], before);
+        after = total.if_above(top, totals[(phase + 1) % PHASES], after);
+        at = total.if_above(top, Lanes::splat(phase as f32 + 0.5), at);
+        top = total.max(top);
+    }
+    let offset = (before - after) * 0.5 / ((before + after).plus_scaled(top, -2.0) - 1e-4);
+    Fit {
+        correlation: (top - (before - after) * offset * 0.25) * (1.0 / SHAPE_SCALE),
+        phase: (at + offset) * (TAU / PHASES as f32),
     }
 }
 

@@ -15,6 +15,7 @@ const TRAIT_SCALE: f32 = 4.0;
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     pub shape: Shape,
+    /// In stored units.
     pub traits: Traits,
 }
 
@@ -32,7 +33,10 @@ pub(super) struct Rows<const N: usize>(pub Box<[[i8; WIDTH]; N]>);
 
 impl Pattern {
     pub fn of(stride: &Harmonics, projection: &Projection) -> Self {
-        Self { shape: Shape::of(stride), traits: projection.apply(&raw_traits(stride)) }
+        Self {
+            shape: Shape::of(stride),
+            traits: projection.apply(&raw_traits(stride)).map(|value| value * TRAIT_SCALE),
+        }
     }
 }
 
@@ -40,36 +44,35 @@ impl Bank {
     pub fn all(patterns: &[Pattern]) -> Vec<Self> {
         let bank = |patterns: &[Pattern]| Self {
             shapes: Shapes::of(patterns.iter().map(|pattern| &pattern.shape)),
-            traits: Rows::new(patterns.iter().map(|pattern| pattern.traits), TRAIT_SCALE),
+            traits: Rows::new(patterns.iter().map(|pattern| pattern.traits), 1.0),
         };
         patterns.chunks(WIDTH).map(bank).collect()
     }
 
     /// The mean squared difference between `traits` and the nearest pattern's.
     pub fn trait_distance(&self, traits: &Traits) -> f32 {
-        let distances = distances(&self.traits.0, traits);
-        distances.0.into_iter().fold(f32::MAX, f32::min) / (TRAITS as f32 * TRAIT_SCALE.powi(2))
+        nearest(&self.traits.0, traits) / (TRAITS as f32 * TRAIT_SCALE.powi(2))
     }
 
     pub fn pattern(&self, lane: usize) -> Pattern {
         Pattern {
             shape: Shape::from_values(&self.shapes.0.map(|row| f32::from(row[lane]))),
-            traits: self.traits.0.map(|row| f32::from(row[lane]) / TRAIT_SCALE),
+            traits: self.traits.0.map(|row| f32::from(row[lane])),
         }
     }
 }
 
 vectorised! {
-    fn distances(rows: &[[i8; WIDTH]; TRAITS], traits: &Traits) -> Lanes {
+    fn nearest(rows: &[[i8; WIDTH]; TRAITS], traits: &Traits) -> f32 {
         // Several sums, so that no addition waits for the one before.
         let mut sums = [Lanes::ZERO; 4];
         for (rows, values) in rows.as_chunks::<4>().0.iter().zip(traits.as_chunks::<4>().0) {
             for index in 0..4 {
-                let gap = Lanes::widen(&rows[index]).plus_scaled(Lanes::splat(values[index]), -TRAIT_SCALE);
+                let gap = Lanes::widen(&rows[index]) - values[index];
                 sums[index] = sums[index].plus_product(gap, gap);
             }
         }
-        (sums[0] + sums[1]) + (sums[2] + sums[3])
+        ((sums[0] + sums[1]) + (sums[2] + sums[3])).least()
     }
 }
 

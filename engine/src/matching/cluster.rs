@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Seeds are chosen among this many patterns at most, so that the work stays linear.
-const CANDIDATES: usize = 128;
+const CANDIDATES: usize = 64;
 
 const ROUNDS: usize = 2;
 
@@ -28,8 +28,7 @@ pub(crate) fn cluster(patterns: &[Pattern], count: usize) -> Vec<Cluster> {
     let mut centres = seeds(patterns, &banks, count);
     let mut clusters = Vec::new();
     for _ in 0..ROUNDS {
-        let fits: Vec<Vec<Fit>> =
-            centres.iter().map(|centre| banks.iter().map(|bank| fit(centre, bank)).collect()).collect();
+        let fits: Vec<Vec<Fit>> = centres.iter().map(|centre| fit(centre, banks.iter())).collect();
         let mut groups = vec![Vec::new(); centres.len()];
         for index in 0..patterns.len() {
             let likeness = |centre: &usize| fits[*centre][index / WIDTH].correlation.0[index % WIDTH];
@@ -54,7 +53,7 @@ fn seeds(patterns: &[Pattern], banks: &[Shapes], count: usize) -> Vec<Shape> {
     let candidates: Vec<(&Shape, Vec<_>)> = patterns
         .iter()
         .step_by(step)
-        .map(|p| (&p.shape, banks.iter().map(|bank| fit(&p.shape, bank).correlation).collect()))
+        .map(|p| (&p.shape, fit(&p.shape, banks.iter()).iter().map(|fit| fit.correlation).collect()))
         .collect();
     let mut covered = vec![crate::lanes::Lanes::ZERO; banks.len()];
     let mut seeds = Vec::new();

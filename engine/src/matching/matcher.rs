@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::{
-    Bank, Cohort, Model, Owner, Pattern, Template,
+    Bank, COHORT_SIZE, Cohort, Model, Owner, Pattern, Template,
     align::{align, fit},
     bank::Shapes,
     boosted, leeway,
@@ -35,7 +35,7 @@ const HIGHEST: f32 = 1.3;
 const SHAPE_FLOOR: f32 = 0.03;
 
 /// How much the likest rivals count beside the rest.
-const SHARPNESS: f32 = 3.0;
+const SHARPNESS: i32 = 3;
 
 /// The population model counts as this many enrolled rivals.
 const POPULATION_RIVALS: f32 = 1.5;
@@ -105,33 +105,34 @@ impl Matcher {
 
     fn score_pattern(&self, template: usize, stride: &Stride) -> f32 {
         let probe = Pattern::of(&stride.harmonics, &self.population.projection);
-        let by_traits = |banks: &[Bank]| -(trait_distance(banks, &probe) + 1e-3).ln();
-        let mut rivals: Vec<(f32, &[Bank])> = (self.rivals[template].iter())
-            .map(|rival| self.cohort.template(*rival))
-            .filter(|rival| rival.takes(stride.harmonics.has_gravity()))
-            .map(|rival| (by_traits(&rival.banks), &rival.banks[..]))
-            .collect();
-        rivals.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let shortlist = rivals.iter().take(SHORTLIST).map(|(_, banks)| *banks);
-        let listed = shortlist.len();
+        let template_rivals = self.rivals[template].iter().map(|rival| self.cohort.template(*rival));
+        let mut rivals: Vec<(f32, &[Bank])> = Vec::with_capacity(COHORT_SIZE);
+        for rival in template_rivals.filter(|rival| rival.takes(stride.harmonics.has_gravity())) {
+            rivals.push((trait_distance(&rival.banks, &probe), &rival.banks));
+        }
+        let listed = rivals.len().min(SHORTLIST);
+        if rivals.len() > listed {
+            rivals.select_nth_unstable_by(listed, |a, b| a.0.total_cmp(&b.0));
+        }
+        let (own, crowd) = (&self.model.templates[template], &self.population.banks[..]);
+        let candidates =
+            [&own.banks[..], crowd].into_iter().chain(rivals[..listed].iter().map(|(_, banks)| *banks));
+        let shapes = shape_distances(&probe, candidates);
 
-        let (own, crowd) = (&self.model.templates[template].banks[..], &self.population.banks[..]);
-        let by_shape = shape_likeness(&probe, [own, crowd].into_iter().chain(shortlist));
-        let rival_shapes = &by_shape[2..2 + listed];
-        let unlisted = rival_shapes.iter().copied().fold(f32::MAX, f32::min);
-        let shapes = rival_shapes.iter().copied().chain(std::iter::repeat(unlisted));
-        let each = rivals.iter().zip(shapes).map(|((traits, _), shape)| traits + shape);
-
-        let crowd = stranger_level(
-            self.model.templates[template].coverage.position,
-            stride,
-            by_shape[1] + by_traits(crowd),
-        );
+        // A likeness is minus the logarithm of both distances' product.
+        let likeness = |shape: f32, banks| -(shape * trait_distance(banks, &probe)).ln();
+        let unlisted = shapes[2..2 + listed].iter().copied().fold(0.0, f32::max);
+        let rival_shapes = shapes[2..2 + listed].iter().copied().chain(std::iter::repeat(unlisted));
+        let odds: f32 = rivals
+            .iter()
+            .zip(rival_shapes)
+            .map(|((traits, _), shape)| (traits * shape).powi(-SHARPNESS))
+            .sum();
         let count = rivals.len() as f32;
-        let odds: f32 = each.map(|likeness| (SHARPNESS * likeness).exp()).sum();
-        let enrolled = if rivals.is_empty() { 0.0 } else { (odds / count).ln() / SHARPNESS };
-        let rival = (count * enrolled + POPULATION_RIVALS * crowd) / (count + POPULATION_RIVALS);
-        by_shape[0] + by_traits(own) - rival
+        let enrolled = if rivals.is_empty() { 0.0 } else { (odds / count).ln() / SHARPNESS as f32 };
+        let stranger = stranger_level(own.coverage.position, stride, likeness(shapes[1], crowd));
+        likeness(shapes[0], &own.banks)
+            - (count * enrolled + POPULATION_RIVALS * stranger) / (count + POPULATION_RIVALS)
     }
 }
 
@@ -153,24 +154,26 @@ fn stranger_level(position: Position, stride: &Stride, likeness: f32) -> f32 {
 }
 
 fn trait_distance(banks: &[Bank], probe: &Pattern) -> f32 {
-    banks.iter().map(|bank| bank.trait_distance(&probe.traits)).fold(f32::MAX, f32::min)
+    banks.iter().map(|bank| bank.trait_distance(&probe.traits)).fold(f32::MAX, f32::min) + 1e-3
 }
 
-/// For each candidate, how like the probe its nearest shape is.
-fn shape_likeness<'a>(probe: &Pattern, candidates: impl Iterator<Item = &'a [Bank]>) -> [f32; WIDTH] {
+/// For each candidate, how far its nearest shape is from the probe's.
+fn shape_distances<'a>(
+    probe: &Pattern,
+    candidates: impl Iterator<Item = &'a [Bank]> + Clone,
+) -> [f32; WIDTH] {
     let (mut nearest, mut phase) = (Shapes::empty(), Lanes::ZERO);
+    let mut fits = fit(&probe.shape, candidates.clone().flatten().map(|bank| &bank.shapes)).into_iter();
     for (candidate, banks) in candidates.enumerate() {
-        let mut best = f32::MIN;
-        for bank in banks {
-            let fit = fit(&probe.shape, &bank.shapes);
+        let best_of_each = banks.iter().zip(&mut fits).map(|(bank, fit)| {
             let lane = fit.best_lane();
-            if fit.correlation.0[lane] > best {
-                best = fit.correlation.0[lane];
-                nearest.copy_lane(candidate, &bank.shapes, lane);
-                phase.0[candidate] = fit.phase.0[lane];
-            }
+            (fit.correlation.0[lane], fit.phase.0[lane], bank, lane)
+        });
+        if let Some((_, best_phase, bank, lane)) = best_of_each.max_by(|a, b| a.0.total_cmp(&b.0)) {
+            nearest.copy_lane(candidate, &bank.shapes, lane);
+            phase.0[candidate] = best_phase;
         }
     }
     let distances = leeway::distances(&probe.shape, &align(&probe.shape, &nearest, phase));
-    distances.0.map(|distance| -(distance + SHAPE_FLOOR).ln())
+    (distances + SHAPE_FLOOR).0
 }

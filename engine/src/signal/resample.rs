@@ -4,6 +4,7 @@
 //! 20 ms. That interpolates slow sensors and filters fast ones with one rule. All state is in
 //! [`Resampler`], so the result does not depend on how the stream was cut into batches.
 
+use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -40,6 +41,9 @@ impl Resampler {
     /// Appends to `runs` the ticks, counted from `origin`, that `samples` complete. Samples from
     /// before those already seen are ignored.
     pub fn push(&mut self, origin: Micros, samples: &[Sample], runs: &mut Vec<Run>) {
+        if let (Some(run), [first, .., last]) = (runs.last_mut(), samples) {
+            run.reserve(((last.at - first.at) / TICK).min(4 * samples.len() as i64) as usize);
+        }
         for sample in samples {
             let sample = Sample { at: sample.at - origin, ..*sample };
             if let (Some(first), Some(last)) = (self.burst.first(), self.burst.last()) {
@@ -75,6 +79,7 @@ impl Resampler {
         self.burst.clear();
     }
 
+    #[inline(always)]
     fn add_point(&mut self, point: Sample, runs: &mut Vec<Run>) {
         if self.points.last().is_some_and(|last| point.at - last.at > LONGEST_STEP) {
             self.points.clear();
@@ -86,35 +91,32 @@ impl Resampler {
             }
             [before, from, to] => {
                 self.integrate([before, from, to, point], runs);
-                self.points.copy_from_slice(&[from, to, point]);
+                (self.points[0], self.points[1], self.points[2]) = (from, to, point);
             }
             _ => self.points.push(point),
         }
     }
 
     /// Integrates the Hermite curve between the middle two points.
+    #[inline(always)]
     fn integrate(&mut self, [before, from, to, after]: [Sample; 4], runs: &mut Vec<Run>) {
-        let length = (to.at - from.at).max(1) as f32;
-        let entering = length / (to.at - before.at).max(1) as f32;
-        let leaving = length / (after.at - from.at).max(1) as f32;
-        let terms: [[f32; 4]; 3] = std::array::from_fn(|axis| {
-            let rise = to.value[axis] - from.value[axis];
-            let start = (to.value[axis] - before.value[axis]) * entering;
-            let end = (after.value[axis] - from.value[axis]) * leaving;
-            let cubic = start + end - 2.0 * rise;
-            [from.value[axis], start / 2.0, (rise - start - cubic) * (1.0 / 3.0), cubic / 4.0]
-        });
-        let ticks = length / TICK as f32;
-        let area_to = |u: f32| terms.map(|[a, b, c, d]| ticks * u * (a + u * (b + u * (c + u * d))));
+        let per = |from: Sample, to: Sample| 1.0 / (to.at - from.at).max(1) as f32;
+        let value = |sample: Sample| Vector3::from(sample.value).push(0.0);
+        let (length, rise) = ((to.at - from.at) as f32, value(to) - value(from));
+        let start = (value(to) - value(before)) * (length * per(before, to));
+        let cubic = start + (value(after) - value(from)) * (length * per(from, after)) - 2.0 * rise;
+        let terms = [value(from), start * 0.5, (rise - start - cubic) * (1.0 / 3.0), cubic * 0.25];
+        let ticks = length * (1.0 / TICK as f32);
+        let area_to = |u: f32| (terms[0] + (terms[1] + (terms[2] + terms[3] * u) * u) * u) * (u * ticks);
 
+        let mut area = Vector3::from(self.area).push(0.0);
         for tick in from.at.div_euclid(TICK)..to.at.div_euclid(TICK) {
-            let part = area_to(((tick + 1) * TICK - from.at) as f32 / length);
-            if self.whole {
-                Run::append(runs, tick, std::array::from_fn(|axis| self.area[axis] + part[axis]));
+            let part = area_to(((tick + 1) * TICK - from.at) as f32 * per(from, to));
+            if std::mem::replace(&mut self.whole, true) {
+                Run::append(runs, tick, (area + part).xyz().into());
             }
-            (self.area, self.whole) = (part.map(|area| -area), true);
+            area = -part;
         }
-        let all = area_to(1.0);
-        self.area = std::array::from_fn(|axis| self.area[axis] + all[axis]);
+        self.area = (area + area_to(1.0)).xyz().into();
     }
 }

@@ -14,7 +14,7 @@ pub const RATE: usize = 50;
 pub const TICK: Micros = SECOND / RATE as Micros;
 
 /// m/s² in one stored unit.
-const RESOLUTION: f32 = 0.01;
+pub(crate) const RESOLUTION: f32 = 0.01;
 
 const TICK_BYTES: usize = 6;
 
@@ -53,8 +53,19 @@ impl Run {
         ticks.iter().map(move |&[a, b, c, d, e, f]| [scaled(a, b), scaled(c, d), scaled(e, f)])
     }
 
+    /// Fills `stored` with x, y and z of each of `ticks`, in units of [`RESOLUTION`].
+    pub(crate) fn copy_stored(&self, ticks: Range<i64>, stored: &mut [i16]) {
+        for (value, bytes) in stored.iter_mut().zip(self.packed[self.bytes(ticks)].as_chunks().0) {
+            *value = i16::from_le_bytes(*bytes);
+        }
+    }
+
     pub(crate) fn slice(&self, ticks: Range<i64>) -> Self {
         Self { first: ticks.start.max(self.first), packed: self.packed[self.bytes(ticks)].to_vec() }
+    }
+
+    pub(super) fn reserve(&mut self, ticks: usize) {
+        self.packed.reserve((ticks + 4) * TICK_BYTES);
     }
 
     /// Adds a tick to the last of `runs`, or starts a run if the tick does not follow on.
@@ -63,7 +74,7 @@ impl Run {
         let [[a, b], [c, d], [e, f]] =
             value.map(|v| ((v * (1.0 / RESOLUTION) + 0.5f32.copysign(v)) as i16).to_le_bytes());
         match runs.last_mut() {
-            Some(run) if run.ticks().end == tick => run.packed.extend([a, b, c, d, e, f]),
+            Some(run) if run.ticks().end == tick => run.packed.extend_from_slice(&[a, b, c, d, e, f]),
             _ => runs.push(Self { first: tick, packed: vec![a, b, c, d, e, f] }),
         }
     }

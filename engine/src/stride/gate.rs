@@ -20,6 +20,9 @@ const DEPTH: usize = 10;
 const FEATURES_A_TREE: usize = 19;
 const EXAMPLES_A_TREE: usize = 8000;
 
+/// Seconds a stride.
+const SLOWEST_RUN: f32 = 0.84;
+
 /// The ways of moving that identify someone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Activity {
@@ -36,7 +39,10 @@ pub(crate) struct Votes(pub [f32; 4]);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Gate(Vec<Tree<[u8; 4]>>);
 
-pub(crate) struct GateFeatures([f32; FEATURES]);
+pub(crate) struct GateFeatures {
+    values: [f32; FEATURES],
+    period: f32,
+}
 
 impl Activity {
     pub const ALL: [Self; 4] = [Self::Walking, Self::Running, Self::Stairs, Self::Cycling];
@@ -77,7 +83,7 @@ impl GateFeatures {
             stride.jolts[0][1] * second.conj(),
         ]
         .map(skew);
-        Self([
+        let values = [
             uneven.re,
             uneven.im,
             leaning.re,
@@ -105,17 +111,22 @@ impl GateFeatures {
             share(&level[..1]),
             share(&level[1..2]),
             share(&vertical[4..]) + share(&level[4..]),
-        ])
+        ];
+        Self { values, period: stride.pace.period }
     }
 }
 
 impl Gate {
     pub fn vote(&self, features: &GateFeatures) -> Votes {
         let mut votes = [0.0; 4];
-        for (_, leaf) in self.0.iter().filter_map(|tree| tree.leaf(&features.0)) {
+        for (_, leaf) in self.0.iter().filter_map(|tree| tree.leaf(&features.values)) {
             for (vote, share) in votes.iter_mut().zip(leaf) {
                 *vote += f32::from(*share);
             }
+        }
+        // Nobody runs with strides this long; the forest knows few hard walks at the lower leg.
+        if features.period > SLOWEST_RUN {
+            votes[Activity::Walking as usize] += std::mem::take(&mut votes[Activity::Running as usize]);
         }
         Votes(votes.map(|vote| vote / (255.0 * self.0.len() as f32)))
     }
@@ -129,7 +140,7 @@ impl Gate {
             let rows: Vec<_> =
                 (0..EXAMPLES_A_TREE).map(|_| &examples[random.random_range(..examples.len())]).collect();
             let records =
-                Array2::from_shape_fn((rows.len(), columns.len()), |(r, c)| rows[r].0.0[columns[c]]);
+                Array2::from_shape_fn((rows.len(), columns.len()), |(r, c)| rows[r].0.values[columns[c]]);
             let classes: Array1<usize> =
                 rows.iter().map(|(_, activity)| activity.map_or(4, |a| a as usize)).collect();
             let fitted = DecisionTree::params()
@@ -161,7 +172,7 @@ fn flatten(node: &TreeNode<f32, usize>, columns: &[usize], nodes: &mut Vec<Node<
 fn fill_leaves(tree: &mut Tree<[u8; 4]>, examples: &[(GateFeatures, Option<Activity>)]) {
     let mut counts = vec![[0usize; 5]; tree.0.len()];
     for (features, activity) in examples {
-        if let Some((index, _)) = tree.leaf(&features.0) {
+        if let Some((index, _)) = tree.leaf(&features.values) {
             counts[index][activity.map_or(4, |activity| activity as usize)] += 1;
         }
     }

@@ -28,6 +28,7 @@ const LEAST_GRAVITY: f32 = 0.5 * GRAVITY;
 const MOST_GRAVITY: f32 = 3.0 * GRAVITY;
 
 const FLAT: usize = GROUPS * WIDTH;
+const HALF_GROUPS: usize = (WINDOW / 2).div_ceil(WIDTH);
 const CENTRE: f32 = (WINDOW - 1) as f32 / 2.0;
 
 #[derive(Clone, Debug)]
@@ -126,17 +127,15 @@ vectorised! {
             channels[7][group] = Lanes::power(bends[0][group], bends[1][group]).sqrt().sqrt();
         }
         let mut means = [0.0; 8];
-        let mut tapered = [[0.0; FLAT]; 8];
         for index in 0..8 {
             means[index] = dot(&channels[index], &taper);
             let gain = if index < 6 { 1.0 } else { 1.0 / (means[index] + 1e-6) };
             for (lanes, taper) in channels[index].iter_mut().zip(&taper) {
                 *lanes = (*lanes - means[index]) * *taper * gain;
             }
-            tapered[index] = flatten(&channels[index]);
         }
 
-        let [x, y, z, soft_x, soft_y, soft_z, vertical, level] = transform(&tapered, period, reach);
+        let [x, y, z, soft_x, soft_y, soft_z, vertical, level] = transform(&channels, period, reach);
         Some(Harmonics {
             pace: rhythm.pace,
             regularity: rhythm.regularity,
@@ -157,8 +156,10 @@ vectorised! {
 fn hann(reach: f32) -> Series {
     let mut taper = [Lanes::ZERO; GROUPS];
     let mut sum = Lanes::ZERO;
-    for (group, taper) in taper.iter_mut().enumerate() {
-        let angle = (tick_numbers(group) - CENTRE).abs() * (PI / reach);
+    let mut place = (tick_numbers(0) - CENTRE) * (PI / reach);
+    for taper in &mut taper {
+        let angle = place.abs();
+        place = place + WIDTH as f32 * PI / reach;
         *taper = angle.if_above(Lanes::splat(PI), Lanes::ZERO, angle.cos_sin().0 + 1.0);
         sum = sum + *taper;
     }
@@ -190,16 +191,28 @@ fn bend(series: &Series) -> Series {
 /// Fourier coefficients at the multiples of 1/`period`, with phases taken at the window's centre.
 /// Each lane is one harmonic, and ticks are taken in pairs either side of the centre.
 #[inline(always)]
-fn transform(channels: &[[f32; FLAT]; 8], period: f32, reach: f32) -> [Spectrum; 8] {
+fn transform(channels: &[Series; 8], period: f32, reach: f32) -> [Spectrum; 8] {
     let step = Lanes::from_fn(|lane| (lane + 1) as f32) * (TAU / period);
     let mut phase = (step * 0.5).cos_sin();
     let advance = Lanes::turn(phase, phase);
+    let mut pairs = [[[Lanes::ZERO; 2]; HALF_GROUPS]; 8];
+    for (channel, pairs) in channels.iter().zip(&mut pairs) {
+        let mut flat = [0.0; FLAT + 2 * WIDTH];
+        flat[WIDTH..][..FLAT].copy_from_slice(&flatten::<FLAT>(channel));
+        let (before, after) = flat.split_at(WIDTH + WINDOW / 2);
+        for (group, pair) in pairs.iter_mut().enumerate() {
+            let before = Lanes::load(&before[before.len() - (group + 1) * WIDTH..]);
+            let (before, after) =
+                (Lanes::from_fn(|lane| before.0[WIDTH - 1 - lane]), Lanes::load(&after[group * WIDTH..]));
+            *pair = [before + after, before - after];
+        }
+    }
     let mut sums = [(Lanes::ZERO, Lanes::ZERO); 8];
     for offset in 0..(reach as usize + 1).min(WINDOW / 2) {
-        for (channel, (real, imaginary)) in channels.iter().zip(&mut sums) {
-            let (before, after) = (channel[WINDOW / 2 - 1 - offset], channel[WINDOW / 2 + offset]);
-            *real = real.plus_scaled(phase.0, before + after);
-            *imaginary = imaginary.plus_scaled(phase.1, before - after);
+        for (pairs, (real, imaginary)) in pairs.iter().zip(&mut sums) {
+            let [even, odd] = &pairs[offset / WIDTH];
+            *real = real.plus_scaled(phase.0, even.0[offset % WIDTH]);
+            *imaginary = imaginary.plus_scaled(phase.1, odd.0[offset % WIDTH]);
         }
         phase = Lanes::turn(phase, advance);
     }

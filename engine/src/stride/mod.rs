@@ -57,9 +57,12 @@ pub struct Bout {
 impl Stride {
     /// Analyses the window of `run` that ends before tick `end`; none if it has no rhythm.
     pub fn at(run: &Run, end: i64, part: Part, gate: &Gate) -> Option<Self> {
-        let harmonics = Harmonics::of(&Window::new(run, end))?;
+        Some(Self::new(end, Harmonics::of(&Window::new(run, end))?, part, gate))
+    }
+
+    pub fn new(end: i64, harmonics: Harmonics, part: Part, gate: &Gate) -> Self {
         let votes = gate.vote(&GateFeatures::of(&harmonics, part));
-        Some(Self { end, harmonics, votes, is_gait: votes.is_gait(part) })
+        Self { end, harmonics, votes, is_gait: votes.is_gait(part) }
     }
 
     /// Every window of `runs` that has a rhythm, gait or not.

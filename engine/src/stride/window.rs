@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::{
-    lanes::{Lanes, WIDTH},
-    signal::Run,
+    lanes::{Lanes, WIDTH, vectorised},
+    signal::{RESOLUTION, Run},
 };
 
 /// Ticks in a window: two strides of a slow walk. A longer one blurs the period and misses short
@@ -25,13 +25,21 @@ pub(crate) struct Window(pub(super) [Series; 3]);
 
 impl Window {
     pub fn new(run: &Run, end: i64) -> Self {
+        let mut stored = [0; 3 * GROUPS * WIDTH];
+        run.copy_stored(end - WINDOW as i64..end, &mut stored);
+        Self(by_axis(&stored))
+    }
+}
+
+vectorised! {
+    fn by_axis(stored: &[i16; 3 * GROUPS * WIDTH]) -> [Series; 3] {
         let mut axes = [[Lanes::ZERO; GROUPS]; 3];
-        for (tick, value) in run.values(end - WINDOW as i64..end).enumerate() {
-            for (axis, value) in axes.iter_mut().zip(value) {
-                axis[tick / WIDTH].0[tick % WIDTH] = value;
-            }
+        for (group, ticks) in stored.as_chunks::<{ 3 * WIDTH }>().0.iter().enumerate() {
+            axes[0][group] = Lanes::from_fn(|lane| ticks[3 * lane].into()) * RESOLUTION;
+            axes[1][group] = Lanes::from_fn(|lane| ticks[3 * lane + 1].into()) * RESOLUTION;
+            axes[2][group] = Lanes::from_fn(|lane| ticks[3 * lane + 2].into()) * RESOLUTION;
         }
-        Self(axes)
+        axes
     }
 }
 

@@ -117,7 +117,7 @@ impl Evidence {
     pub(super) fn ages(&self) -> impl Iterator<Item = (&Mark, Micros)> {
         let newest = self.marks.last().map_or(0, |mark| mark.at);
         self.marks.iter().rev().scan((newest, 0), |(later, age), mark| {
-            *age += (*later - mark.at).min(SECOND);
+            *age += (*later - mark.at).min(3 * SECOND / 2);
             *later = mark.at;
             Some((mark, *age))
         })

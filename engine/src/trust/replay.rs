@@ -27,6 +27,9 @@ const USUAL_CHANGE: f32 = 175.0;
 /// A trail that changes less than this in a second is one stride in a loop.
 const LIFELESS: f32 = 16.0;
 
+/// Where a remembered window may lie, in quarters of the step from the newest one to the one before.
+const OFFSETS: [i16; 7] = [-1, 0, 1, 2, 3, 4, 5];
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Print([u8; PRINT_BYTES]);
 
@@ -68,17 +71,17 @@ impl Print {
 }
 
 impl Trail {
-    pub fn push(&mut self, stride: &Stride) {
-        if stride.end != self.end + HOP {
+    pub fn push(&mut self, end: i64, stride: &Harmonics) {
+        if end != self.end + HOP {
             *self = Self::default();
         }
         if self.prints.len() == TRAIL {
             self.prints.remove(0);
         }
-        let print = Print::of(&stride.harmonics);
+        let print = Print::of(stride);
         let before = self.last_window.replace(print).unwrap_or(print);
         self.prints.push(Print(std::array::from_fn(|index| print.0[index].midpoint(before.0[index]))));
-        self.end = stride.end;
+        self.end = end;
     }
 
     /// The print `back` windows before the newest.
@@ -97,17 +100,23 @@ impl Trail {
 
     /// The mean distance to `known` at the best offset between the two grids of windows.
     fn distance_to(&self, known: &[[u8; PRINT_BYTES]]) -> f32 {
-        let at = |quarters: i32| {
-            let seconds = known.iter().rev().enumerate().flat_map(|(second, known)| {
-                itertools::izip!(self.back(2 * second), self.back(2 * second + 1), known)
-            });
-            let gap = |(&newer, &older, &known): (&u8, &u8, &u8)| {
-                let [newer, older, known] = [newer, older, known].map(i32::from);
-                (4 * (newer - known) + quarters * (older - newer)).unsigned_abs()
-            };
-            seconds.map(gap).sum::<u32>()
-        };
-        (-2..=6).map(at).min().unwrap_or(u32::MAX) as f32 / (4 * known.len()) as f32
+        let mut sums = [0; OFFSETS.len()];
+        for (second, known) in known.iter().rev().enumerate() {
+            let (newer, older) = (self.back(2 * second), self.back(2 * second + 1));
+            let gap: [i16; PRINT_BYTES] =
+                std::array::from_fn(|i| 4 * (i16::from(newer[i]) - i16::from(known[i])));
+            let slope: [i16; PRINT_BYTES] =
+                std::array::from_fn(|i| i16::from(older[i]) - i16::from(newer[i]));
+            for (sum, quarters) in sums.iter_mut().zip(OFFSETS) {
+                *sum += i32::from(
+                    gap.iter()
+                        .zip(slope)
+                        .map(|(gap, slope)| (gap + quarters * slope).unsigned_abs())
+                        .sum::<u16>(),
+                );
+            }
+        }
+        sums.into_iter().min().unwrap_or(i32::MAX) as f32 / (4 * known.len()) as f32
     }
 }
 
@@ -135,7 +144,7 @@ impl Sketch {
     pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item = Stride>) {
         let mut trail = Trail::default();
         for stride in strides {
-            trail.push(&stride);
+            trail.push(stride.end, &stride.harmonics);
             if is_remembered(trail.end) {
                 self.add(position, trail.back(0));
             }

@@ -131,7 +131,7 @@ fn keeps_step(pairing: &Pairing, marks: &[Mark]) -> bool {
     let with_nearest = |mark: &Mark| -> Option<(Beat, Beat)> {
         let nearest = others.iter().min_by_key(|other| (other.at - mark.at).abs())?;
         let lag = mark.at - nearest.at;
-        (lag.abs() <= SECOND / 2).then(|| (mark.beat, nearest.beat.after(seconds(lag))))
+        (lag.abs() <= 3 * SECOND / 4).then(|| (mark.beat, nearest.beat.after(seconds(lag))))
     };
     let own = marks.iter().filter(|mark| mark.position == first);
     let beats: Vec<_> = own.filter_map(with_nearest).collect();

@@ -8,12 +8,13 @@ use crate::{
     matching::Matcher,
     population::Population,
     signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK},
-    stride::{HOP, Stride, WINDOW, window_ends},
+    stride::{HOP, Harmonics, Stride, WINDOW, Window, window_ends},
 };
 
 /// Every window of a bout's first seconds is scored, for a quick first answer. Later ones overlap
-/// so much that every other one tells as much.
+/// so much that every third one tells as much.
 const CLOSELY_SCORED: u32 = 16;
+const SPARSE: i64 = 3 * HOP;
 
 /// A longer pause, in ticks, ends a bout.
 const PAUSE: i64 = 5 * RATE as i64;
@@ -49,7 +50,7 @@ struct Due {
 
 impl Tail {
     /// Scores what `batch` completes. How the stream was cut into batches makes no difference.
-    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, mut memory: Memory) -> Observation {
+    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
         let origin = *self.origin.get_or_insert(batch.start());
         let mut seen = Observation { heard: batch.end(), ..Observation::default() };
         let mut due = self.resample(origin, batch);
@@ -58,19 +59,26 @@ impl Tail {
         let worn: Vec<_> = self.sensors.iter().map(|sensor| sensor.position).collect();
         for Due { end, sensor, run } in due {
             let sensor = &mut self.sensors[sensor];
-            let gate = &matcher.population().gate;
-            let Some(stride) = Stride::at(&sensor.runs[run], end, sensor.position.part(), gate) else {
-                continue;
-            };
-            sensor.trail.push(&stride);
-            seen.usable |= stride.is_gait();
-            match matcher.template_for(sensor.position, &worn) {
-                _ if !stride.is_gait() => {}
-                None => seen.obstacle = Some(Reason::UnenrolledPosition),
-                Some(index) if !matcher.model().templates[index].takes(stride.harmonics.has_gravity()) => {
-                    seen.obstacle = Some(Reason::GravityMismatch);
+            let Some(harmonics) = Harmonics::of(&Window::new(&sensor.runs[run], end)) else { continue };
+            sensor.trail.push(end, &harmonics);
+            if sensor.is_due(end) {
+                let stride = Stride::new(end, harmonics, sensor.position.part(), &matcher.population().gate);
+                seen.usable |= stride.is_gait();
+                match matcher.template_for(sensor.position, &worn) {
+                    _ if !stride.is_gait() => {}
+                    None => seen.obstacle = Some(Reason::UnenrolledPosition),
+                    Some(index)
+                        if !matcher.model().templates[index].takes(stride.harmonics.has_gravity()) =>
+                    {
+                        seen.obstacle = Some(Reason::GravityMismatch);
+                    }
+                    Some(index) => {
+                        seen.marks.push(sensor.mark(origin, &stride, run, index, matcher, &memory))
+                    }
                 }
-                Some(index) => seen.marks.extend(sensor.mark(origin, &stride, run, index, matcher, &memory)),
+            } else {
+                // The gate passed this walk a moment ago.
+                seen.usable = true;
             }
             // Stumbles within a walk are remembered too, or a replay of it would lose the trail there.
             if sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64) {
@@ -140,6 +148,19 @@ impl Sensor {
         }
     }
 
+    /// The ticks since the bout's last scored window, and how many it has had.
+    fn bout_at(&self, end: i64) -> (i64, u32) {
+        self.bout
+            .filter(|(last, _)| end - last <= PAUSE)
+            .map_or((PAUSE, 0), |(last, count)| (end - last, count))
+    }
+
+    /// Whether the window before `end` is one to score. All positions choose the same ones.
+    fn is_due(&self, end: i64) -> bool {
+        let (since, count) = self.bout_at(end);
+        count < CLOSELY_SCORED || since >= SPARSE || end.rem_euclid(SPARSE) < HOP
+    }
+
     fn mark(
         &mut self,
         origin: Micros,
@@ -148,19 +169,13 @@ impl Sensor {
         index: usize,
         matcher: &Matcher,
         memory: &Memory,
-    ) -> Option<Mark> {
-        let bout = self.bout.filter(|(last, _)| stride.end - last <= PAUSE);
-        let (since, count) = bout.map_or((PAUSE, 0), |(last, count)| (stride.end - last, count));
-        let closely = count < CLOSELY_SCORED;
-        if !closely && stride.end.div_euclid(HOP) % 2 == 0 {
-            return None;
-        }
+    ) -> Mark {
+        let (since, count) = self.bout_at(stride.end);
         self.bout = Some((stride.end, count.saturating_add(1)));
-
         let template = &matcher.model().templates[index];
-        let span = if closely { HOP } else { 2 * HOP }.min(since);
+        let span = if count < CLOSELY_SCORED { HOP } else { SPARSE.min(since) };
         let (score, quality) = matcher.score(index, stride, &self.runs[run]);
-        Some(Mark {
+        Mark {
             at: origin + stride.end * TICK,
             span: span as u8,
             fresh: since.min(WINDOW as i64) as u8,
@@ -170,6 +185,6 @@ impl Sensor {
             familiar: template.is_familiar(stride),
             replayed: memory.recognises(self.position, &self.trail, &matcher.model().sketch),
             beat: Beat::of(&stride.harmonics),
-        })
+        }
     }
 }

@@ -37,7 +37,7 @@ const LONGEST_BATCH: Micros = 61 * SECOND;
 const LARGEST_GROUP: usize = 128;
 
 /// While batches arrive together, a worker commits no more often than this, to gather more.
-const GATHER: Duration = Duration::from_millis(20);
+const GATHER: Duration = Duration::from_millis(50);
 
 /// Tries of a device whose row another server keeps changing.
 const TRIES: usize = 8;

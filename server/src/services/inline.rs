@@ -16,7 +16,7 @@ use stridegate_proto as api;
 use super::{
     App, Grant,
     device::{Device, INLINE},
-    entry, may, text, verify,
+    entry, may, text,
 };
 use crate::{
     error::{Error, Result},
@@ -48,7 +48,7 @@ impl App {
         recordings: Vec<api::Recording>,
         idempotency_key: &str,
         (policy_name, policy): (&str, Policy),
-    ) -> Result<api::Answer> {
+    ) -> Result<Answer> {
         let _room = self
             .ingest
             .admit(by, recordings.iter().flat_map(|one| &one.samples).map(|samples| samples.x.len()).sum())?;
@@ -72,7 +72,7 @@ impl App {
         for _ in 0..TRIES {
             match self.try_inline(&subject.name, probe.clone()).await {
                 Err(Error::Conflict) => {}
-                answer => return Ok(verify::describe(&answer?, subject, String::new(), self.clock.now())),
+                answer => return answer,
             }
         }
         Err(Error::Conflict)

@@ -76,18 +76,16 @@ impl App {
                 method,
                 consent,
             };
+        let worn = Worn { subject: subject.clone(), devices, enrolling, cohort_epoch: 0 };
+        let (answer, answering) = self.stored_answer(&worn, "", &policy)?;
         Ok(api::GetSubjectResponse {
             subject: Some(describe(&subject)),
             aliases,
             model: model.map(|model| training::describe(&model, subject.version)),
             versions: versions.into_iter().map(version).collect(),
-            devices: devices.iter().map(device).collect::<Result<_>>()?,
+            devices: worn.devices.iter().map(device).collect::<Result<_>>()?,
             enrollment_open: enrolling,
-            answer: Some(self.stored_answer(
-                &Worn { subject, devices, enrolling, cohort_epoch: 0 },
-                "",
-                &policy,
-            )?),
+            answer: Some(verify::describe(&answer, &subject, answering, now)),
         })
     }
 

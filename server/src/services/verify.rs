@@ -47,39 +47,39 @@ impl App {
         let device = text::note("device", &request.device, 200)?;
         let worn = self.worn(by, &request.subject).await?;
 
-        let mut answer = match inline {
+        let (answer, device) = match inline {
             Some(_) if !device.is_empty() => {
                 return Err(Error::Invalid("give either a device or recordings, not both".into()));
             }
             Some(by) => {
-                self.verify_inline(
-                    &by,
-                    &worn.subject,
-                    recordings,
-                    &request.idempotency_key,
-                    (policy_name, policy),
+                let key = &request.idempotency_key;
+                (
+                    self.verify_inline(&by, &worn.subject, recordings, key, (policy_name, policy)).await?,
+                    String::new(),
                 )
-                .await?
             }
             None => {
-                let answer = self.stored_answer(&worn, device, &policy)?;
-                let detail = format!(
-                    "{} {} {policy_name} {}",
-                    answer.decision().name(),
-                    answer.reason().name(),
-                    answer.device
-                );
-                self.verify_log.push(entry(self.clock.now(), &by.name, "verify", &answer.subject, detail))?;
-                answer
+                let (answer, device) = self.stored_answer(&worn, device, &policy)?;
+                let detail =
+                    format!("{} {} {policy_name} {device}", answer.decision().name(), answer.reason.name());
+                self.verify_log.push(entry(
+                    self.clock.now(),
+                    &by.name,
+                    "verify",
+                    &worn.subject.name,
+                    detail,
+                ))?;
+                (answer, device)
             }
         };
-        answer.policy = policy_name.to_owned();
-        let labels =
-            [("decision", answer.decision().as_str_name()), ("reason", answer.reason().as_str_name())];
         self.metrics
             .decisions
-            .get_or_create(&labels.map(|(label, value)| (label, &value[label.len() + 1..])))
+            .get_or_create(&[("decision", answer.decision().name()), ("reason", answer.reason.name())])
             .inc();
+        let answer = api::Answer {
+            policy: policy_name.to_owned(),
+            ..describe(&answer, &worn.subject, device, self.clock.now())
+        };
         let assertion =
             if audience.is_empty() { String::new() } else { self.assertion(&answer, audience, nonce)? };
         Ok(api::VerifyResponse { answer: Some(answer), assertion })
@@ -91,9 +91,14 @@ impl App {
         caller.sees(name, found.filter(|worn| worn.subject.version > 0), |worn| &worn.subject.name)
     }
 
-    /// The answer of the named device. With none named, a fresh reject wins, then an accept, and
-    /// then the newest evidence.
-    pub(super) fn stored_answer(&self, worn: &Worn, device: &str, policy: &Policy) -> Result<api::Answer> {
+    /// The answer of the named device, and its full name. With none named, a fresh reject wins, then
+    /// an accept, and then the newest evidence.
+    pub(super) fn stored_answer(
+        &self,
+        worn: &Worn,
+        device: &str,
+        policy: &Policy,
+    ) -> Result<(Answer, String)> {
         let (subject, now) = (&worn.subject, self.clock.now());
         let key = self.master.key_of(subject)?;
         let asked: Vec<_> = match device {
@@ -111,10 +116,10 @@ impl App {
             )
         };
         Ok(match answers.iter().zip(asked).max_by_key(|(answer, _)| rank(answer)) {
-            Some((answer, row)) => describe(answer, subject, row.full_name(), now),
+            Some((answer, row)) => (answer.clone(), row.full_name()),
             None => {
                 let reason = if subject.suspended { Reason::Suspended } else { Reason::NoEvidence };
-                describe(&Answer::bare(reason), subject, String::new(), now)
+                (Answer::bare(reason), String::new())
             }
         })
     }

@@ -1,0 +1,29 @@
+"""Checks a signed assertion with PyJWT, and prints its subject and decision.
+
+Usage: check_assertion.py STRIDEGATE_HTTP_URL AUDIENCE NONCE ASSERTION
+"""
+
+import sys
+
+import jwt
+
+
+def main() -> None:
+    url, audience, nonce, assertion = sys.argv[1:]
+    keys = jwt.PyJWKClient(f"{url}/.well-known/jwks.json")
+    claims = jwt.decode(
+        assertion,
+        keys.get_signing_key_from_jwt(assertion).key,
+        algorithms=["ES256"],
+        audience=audience,
+        issuer="stridegate",
+        leeway=5,
+    )
+    if claims["nonce"] != nonce:
+        sys.exit("the assertion was made for another request")
+    # Rejects are signed too: a valid signature alone lets nobody in.
+    print(claims["sub"], claims["decision"])
+
+
+if __name__ == "__main__":
+    main()

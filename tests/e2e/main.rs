@@ -1,0 +1,17 @@
+//! End-to-end tests. They are one program, so that the server is linked once.
+
+#![allow(clippy::unwrap_used, reason = "clippy knows test functions, but not their helpers")]
+
+mod access;
+mod attacks;
+mod backup;
+mod cli;
+mod enrollment;
+mod faults;
+mod http;
+mod privacy;
+#[cfg(feature = "postgres")]
+mod replicas;
+mod streams;
+mod tls;
+mod trust;
