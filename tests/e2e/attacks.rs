@@ -36,9 +36,11 @@ async fn one_stolen_signal_is_not_enough() {
         "both left_thigh and right_thigh"
     );
 
-    let stolen = rig.fresh(&side(1, 0), 12.0);
-    let mut copy = api::Recording::from(&stolen.slice(stolen.start() + 530_000..stolen.end()));
-    copy.samples[0].position = "right_thigh".into();
+    let copied = |stolen: Recording, shift: i64| {
+        let mut copy = api::Recording::from(&stolen.slice(stolen.start() + shift..stolen.end()));
+        copy.samples[0].position = "right_thigh".into();
+        together(stolen, copy.try_into().unwrap())
+    };
     let cases = [
         ("alone", rig.fresh(&side(1, 0), 12.0), Reason::TooFewPositions),
         (
@@ -46,7 +48,9 @@ async fn one_stolen_signal_is_not_enough() {
             together(side(1, 0).walk(500.0..512.0), side(1, 1).walk(500.3..512.3)),
             Reason::OutOfStep,
         ),
-        ("copied", together(stolen, copy.try_into().unwrap()), Reason::Replay),
+        ("copied", copied(rig.fresh(&side(1, 0), 12.0), 0), Reason::Replay),
+("copied-half-a-stride-on", copied(rig.fresh(&side(1, 0), 12.0), 530_000), Reason::Replay),
+("copied-further-on", copied(rig.fresh(&side(1, 0), 12.0), 1_600_000), Reason::Replay),
         ("both", rig.fresh(&Walker::new(1, thighs), 12.0), Reason::Match),
     ];
     for (name, recording, reason) in cases {

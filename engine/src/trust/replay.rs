@@ -145,16 +145,13 @@ impl Sketch {
         let mut trail = Trail::default();
         for stride in strides {
             trail.push(stride.end, &stride.harmonics);
-            if is_remembered(trail.end) {
-                self.add(position, trail.back(0));
-            }
+            self.remember(position, &trail);
         }
     }
 
-    /// Remembers a print once it is a second old, so that a trail does not meet its own head.
     pub(super) fn remember(&mut self, position: Position, trail: &Trail) {
-        if is_remembered(trail.end) && trail.prints.len() > 2 {
-            self.add(position, trail.back(2));
+        if trail.end.div_euclid(HOP) % 2 == 1 {
+            self.add(position, trail.back(0));
         }
     }
 
@@ -186,17 +183,16 @@ impl Memory<'_> {
                 && (2..=seconds.min(last + 1))
                     .any(|length| trail.distance_to(&known[last + 1 - length..=last]) < close(length))
         };
-        let sketches = [enrolled, &*self.open].into_iter().chain(self.past.iter().copied());
-        let strands = sketches
-            .flat_map(|sketch| &sketch.0)
-            .filter(|strand| family(strand.position) == family(position));
-        let mut remembered = strands.map(|strand| strand.prints.as_chunks().0);
+        let earlier = [enrolled].into_iter().chain(self.past.iter().copied()).flat_map(|sketch| &sketch.0);
+        // A trail must not meet its own head. It may meet another position's, which is then a copy.
+        let open = self.open.0.iter().map(|strand| (strand, usize::from(strand.position == position)));
+        let strands = earlier.map(|strand| (strand, 0)).chain(open);
+        let mut remembered = strands.filter(|(strand, _)| family(strand.position) == family(position)).map(|(strand, head)| {
+            let prints = strand.prints.as_chunks().0;
+            &prints[..prints.len().saturating_sub(head)]
+        });
         Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
     }
-}
-
-fn is_remembered(end: i64) -> bool {
-    end.div_euclid(HOP) % 2 == 1
 }
 
 /// Parts that move so alike that one's signal could pass for another's.
