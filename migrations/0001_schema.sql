@@ -170,6 +170,7 @@ CREATE TABLE changes (
     at bigint NOT NULL,
     subject text NOT NULL,
     device text NOT NULL,
+    decision text NOT NULL,
     reason text NOT NULL,
     confidence real NOT NULL
 );

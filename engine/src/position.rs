@@ -93,10 +93,11 @@ impl FromStr for Position {
     type Err = UnknownPosition;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (side, name) = match text.split_once('_') {
+        let plain = text.to_ascii_lowercase().replace([' ', '-'], "_");
+        let (side, name) = match plain.split_once('_') {
             Some(("left", name)) => (Some(Side::Left), name),
             Some(("right", name)) => (Some(Side::Right), name),
-            _ => (None, text),
+            _ => (None, plain.as_str()),
         };
         PARTS
             .iter()

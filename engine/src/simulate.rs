@@ -68,7 +68,8 @@ impl Walker {
             let waves = self.waves(part);
             let sample = |step: i64| {
                 let time = step as f64 / self.rate;
-                let strides = time / period + 0.04 * f64::from(self.wander(0, time / 1.5)) + 0.5 * side as f64;
+                let strides =
+                    time / period + 0.04 * f64::from(self.wander(0, time / 1.5)) + 0.5 * side as f64;
                 let mut value = [0.0, 0.0, GRAVITY];
                 for (index, (size, phase)) in waves.iter().enumerate() {
                     let (order, axis) = ((index / 3 + 1) as f32, index % 3);

@@ -1,5 +1,6 @@
 //! The gRPC API of Stridegate, generated from `stridegate/v1/*.proto`, which are its reference.
 
+mod codec;
 #[cfg(feature = "engine")]
 mod samples;
 

@@ -78,10 +78,10 @@ impl From<&Track> for Samples {
     }
 }
 
-impl TryFrom<Recording> for signal::Recording {
+impl TryFrom<&Recording> for signal::Recording {
     type Error = InvalidSamples;
 
-    fn try_from(wire: Recording) -> Result<Self, InvalidSamples> {
+    fn try_from(wire: &Recording) -> Result<Self, InvalidSamples> {
         if wire.samples.is_empty() {
             return Err(InvalidSamples::Nothing);
         }

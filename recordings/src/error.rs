@@ -31,7 +31,9 @@ pub enum Problem {
     LongLine,
     #[error("there are more than {MOST_SAMPLES} samples or 8 GiB of text; split the recording")]
     TooLarge,
-    #[error("the zip holds no accelerometer table; unpack it and name the file")]
+    #[error(
+        "the zip holds no accelerometer table; unpack it and name the file, or if it is a workbook, save it as CSV"
+    )]
     EmptyArchive,
     #[error("by its name this is another sensor's file; give the accelerometer's, or rename this one")]
     OtherSensor,
@@ -50,8 +52,8 @@ pub enum Problem {
     #[error("there is no time column that advances, and no stated rate; add --rate HZ")]
     NoTime,
     #[error(
-        "the times in {0} give no rate of 12-500 Hz as s, ms, µs or ns; if they were rounded, add \
-         --rate HZ, or else --time-unit"
+        "the times in {0} give no rate of 12-500 Hz; if a spreadsheet rounded them, add --rate HZ, \
+         and check any --time-unit"
     )]
     NoRate(String),
     #[error("these are activity counts for each epoch, not raw samples; export the raw data instead")]
@@ -73,9 +75,11 @@ pub enum Problem {
     Samples(#[from] BadSamples),
     #[error("there is no {0:?} column; the first row must name the columns")]
     MissingColumn(&'static str),
+    #[error("there are no rows below the header")]
+    NoRows,
     #[error("line {0} has no {1}")]
     EmptyCell(u64, &'static str),
-    #[error("found no manifest.csv, and no WISDM, MotionSense, DSADS or REALDISP files")]
+    #[error("this is no folder with a manifest.csv, or with WISDM, MotionSense, DSADS or REALDISP files")]
     NoDataset,
 }
 

@@ -26,6 +26,10 @@ impl Manifest {
         Self::parse(path, required).map_err(|problem| problem.in_file(path))
     }
 
+    pub fn columns(&self) -> &[String] {
+        &self.names
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.rows.iter().map(|(line, cells)| Row { manifest: self, line: *line, cells })
     }
@@ -54,6 +58,9 @@ impl Manifest {
 
     fn filled(self, required: &[&'static str]) -> Result<Self, Problem> {
         let empty = |row: Row| Some((row.line, *required.iter().find(|name| row.get(name).is_empty())?));
+        if self.rows.is_empty() {
+            return Err(Problem::NoRows);
+        }
         let first_empty = self.rows().find_map(empty);
         first_empty.map_or(Ok(self), |(line, name)| Err(Problem::EmptyCell(line, name)))
     }

@@ -89,26 +89,30 @@ impl Database {
         Ok(())
     }
 
-    /// The master key in `file`, if it is this database's.
     pub async fn master_key(&self, file: &Path) -> anyhow::Result<MasterKey> {
-        let check = store::settings::key_check(&mut *self.store.connection().await?).await?;
-        let check =
-            check.context("no server has started on this database; check --data-dir or --database-url")?;
-        ensure!(
-            file.exists(),
-            "the database holds encrypted data, but its master key is not at {}; restore that file or give --master-key-file",
-            file.display()
-        );
-        let master = read_key(file)?;
-        let wrong = |_| {
-            anyhow!(
-                "{} is not this database's master key; give the right one with --master-key-file",
-                file.display()
-            )
-        };
-        master.check(&check).map_err(wrong)?;
-        Ok(master)
+        checked_key(&mut *self.store.connection().await?, file).await
     }
+}
+
+/// The master key in `file`, if it is this database's.
+pub async fn checked_key(db: &mut store::Db, file: &Path) -> anyhow::Result<MasterKey> {
+    let check = store::settings::key_check(db).await?;
+    let check =
+        check.context("no server has started on this database; check --data-dir or --database-url")?;
+    ensure!(
+        file.exists(),
+        "the database holds encrypted data, but its master key is not at {}; restore that file or give --master-key-file",
+        file.display()
+    );
+    let master = read_key(file)?;
+    let wrong = |_| {
+        anyhow!(
+            "{} is not this database's master key; give the right one with --master-key-file",
+            file.display()
+        )
+    };
+    master.check(&check).map_err(wrong)?;
+    Ok(master)
 }
 
 pub fn read_key(file: &Path) -> anyhow::Result<MasterKey> {
@@ -120,8 +124,6 @@ fn lock(data_dir: &Path) -> anyhow::Result<File> {
     files::create_private_dir(data_dir)?;
     let file = File::create(data_dir.join("lock"))
         .with_context(|| format!("cannot write in {}", data_dir.display()))?;
-    file.try_lock().map_err(|_| {
-        anyhow!("another server is using {}; stop it, or give another --data-dir", data_dir.display())
-    })?;
+    file.try_lock().map_err(|_| anyhow!("another server is using {}; stop it first", data_dir.display()))?;
     Ok(file)
 }

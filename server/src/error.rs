@@ -14,7 +14,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("send a token, as `authorization: Bearer TOKEN`")]
     NoToken,
-    #[error("the token is unknown, revoked or expired; ask an admin for a new one")]
+    #[error(
+        "the token is unknown, revoked or expired; ask an admin for a new one (an admin's own: `stridegate-server reset-admin-token`)"
+    )]
     BadToken,
     #[error("this needs {0}; ask an admin for a token that has it")]
     Forbidden(&'static str),

@@ -54,7 +54,8 @@ impl Server {
             let http = network.http_listen.map(|address| Bound::new(address, &network)).transpose()?;
             let grpc = Bound::new(network.listen, &network)?;
             let app = App::start(database.store.clone(), master, population, tuning, clock).await?;
-            let is_local = !network.behind_tls_proxy && network.http_listen.is_some_and(|at| at.ip().is_loopback());
+            let is_local =
+                !network.behind_tls_proxy && network.http_listen.is_some_and(|at| at.ip().is_loopback());
             let http = http.map(|bound| bound.serve(api::http(&app, is_local))).transpose()?;
             anyhow::Ok((grpc.serve(api::grpc(&app)?)?, http, app))
         };

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 
 use crate::{
     Clock,
-    database::{Database, read_key},
+    database::{Database, checked_key, read_key},
     files::Draft,
     services::{OFFLINE, entry, new_admin_token},
     settings::Storage,
@@ -77,6 +77,11 @@ pub async fn rotate_master_key(storage: &Storage, new_file: &Path) -> anyhow::Re
 
 pub async fn backup(storage: &Storage, file: &Path) -> anyhow::Result<String> {
     ensure!(!file.exists(), "{} exists; name a new file", file.display());
+    ensure!(
+        storage.database_url.is_some() || storage.data_dir.exists(),
+        "there is no {}; check --data-dir",
+        storage.data_dir.display()
+    );
     let rows = with_database(storage, async |database| {
         let in_use = store::settings::key_check(&mut *database.store.connection().await?).await?.is_some();
         ensure!(in_use, "no server has started on this database; check --data-dir or --database-url");
@@ -100,12 +105,17 @@ pub async fn restore(storage: &Storage, file: &Path) -> anyhow::Result<String> {
     let rows = with_database(storage, async |database| {
         let mut tx = database.store.begin().await?;
         let rows = store::backup::restore(&mut tx, backup).await?;
+        // A drill must fail now if the key is lost, and not on the day that it matters.
+        checked_key(&mut tx, &storage.master_key_file).await?;
         audit(&mut tx, "restore", "").await?;
         tx.commit().await?;
         Ok(rows)
     })
     .await?;
-    Ok(format!("Restored {rows} rows. Apply again the erasures and revocations made since the backup."))
+    Ok(format!(
+        "Restored {rows} rows. Copy admin.token to the data folder or run reset-admin-token, and apply \
+         again the erasures and revocations made since the backup."
+    ))
 }
 
 /// Makes the secrets that a deployment with TLS and its own Postgres needs, and keeps those that exist.

@@ -187,3 +187,17 @@ async fn a_lost_admin_token_is_replaced_with_the_master_key_only() {
     assert_eq!(refusal(rig.client(&old).server_time().await), "BAD_TOKEN");
     assert_eq!(rig.audited("admin").await, ["token.create", "token.reset"]);
 }
+
+#[tokio::test]
+async fn batches_that_wait_during_a_revocation_put_nothing_back() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let device = Device::new(&rig.client_with(gateway("door")).await, "alice", "phone");
+    let walk = rig.fresh(&person(1), 100.0).ending_at(rig.clock.now());
+    let batches: Vec<_> =
+        walk.pieces(200_000).map(|piece| api::StreamRequest { batch: Some(device.batch(&piece)) }).collect();
+    let mut acks = device.client.ingest().stream(futures::stream::iter(batches)).await.unwrap().into_inner();
+    acks.message().await.unwrap();
+    rig.admin.tokens().revoke_token(api::RevokeTokenRequest { name: "door".into() }).await.unwrap();
+    while let Ok(Some(_)) = acks.message().await {}
+    assert_eq!(rig.reason("").await, Reason::NoEvidence);
+}

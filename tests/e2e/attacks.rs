@@ -18,7 +18,7 @@ fn disguised(recording: &Recording) -> Recording {
         (samples.x, samples.y, samples.z) =
             (change(&samples.z, 1.0), change(&samples.x, 2.0), change(&samples.y, 3.0));
     }
-    wire.try_into().unwrap()
+    (&wire).try_into().unwrap()
 }
 
 fn together(mut first: Recording, second: Recording) -> Recording {
@@ -39,7 +39,7 @@ async fn one_stolen_signal_is_not_enough() {
     let copied = |stolen: Recording, shift: i64| {
         let mut copy = api::Recording::from(&stolen.slice(stolen.start() + shift..stolen.end()));
         copy.samples[0].position = "right_thigh".into();
-        together(stolen, copy.try_into().unwrap())
+        together(stolen, (&copy).try_into().unwrap())
     };
     let cases = [
         ("alone", rig.fresh(&side(1, 0), 12.0), Reason::TooFewPositions),
@@ -49,8 +49,8 @@ async fn one_stolen_signal_is_not_enough() {
             Reason::OutOfStep,
         ),
         ("copied", copied(rig.fresh(&side(1, 0), 12.0), 0), Reason::Replay),
-("copied-half-a-stride-on", copied(rig.fresh(&side(1, 0), 12.0), 530_000), Reason::Replay),
-("copied-further-on", copied(rig.fresh(&side(1, 0), 12.0), 1_600_000), Reason::Replay),
+        ("copied-half-a-stride-on", copied(rig.fresh(&side(1, 0), 12.0), 530_000), Reason::Replay),
+        ("copied-further-on", copied(rig.fresh(&side(1, 0), 12.0), 1_600_000), Reason::Replay),
         ("both", rig.fresh(&Walker::new(1, thighs), 12.0), Reason::Match),
     ];
     for (name, recording, reason) in cases {
@@ -169,4 +169,32 @@ async fn after_fifty_failures_only_an_operator_unlocks() {
     assert_eq!(own(&rig).await, Reason::Locked);
     rig.admin.subjects().unlock(api::UnlockRequest { subject: "alice".into() }).await.unwrap();
     assert_eq!(own(&rig).await, Reason::Match);
+}
+
+#[tokio::test]
+async fn pieces_too_short_to_check_do_not_carry_a_stranger() {
+    let rig = Rig::with_alice(&person(1)).await;
+    for piece in 0..12 {
+        rig.clock.step(-2_400_000);
+        rig.play(&rig.device("phone"), person(1).walk(f64::from(2 * piece)..f64::from(2 * piece) + 4.0))
+            .await
+            .unwrap();
+    }
+    rig.walk(&rig.device("phone"), &person(2), 4.6).await;
+    let answer = rig.admin.verify("alice", "").await.unwrap();
+    assert!(!answer.positions[0].holds, "{answer:?}");
+}
+
+#[tokio::test]
+async fn neither_a_flood_of_strangers_nor_a_new_model_makes_a_replay_fresh() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let spare = rig.device("spare");
+    for _ in 0..5 {
+        rig.walk(&spare, &person(2), 60.0).await;
+    }
+    assert_eq!(export(&rig.admin, "alice").await["sketches"], serde_json::json!([]));
+
+    let replacing = api::OpenEnrollmentRequest { mode: api::Mode::Replace.into(), ..opening("alice") };
+    rig.admin.enroll(replacing, [(&rig.fresh(&person(1), 30.0)).into()], "").await.unwrap();
+    assert_eq!(rig.inline(&person(1).walk(10.0..20.0), "").await.unwrap().reason(), Reason::Replay);
 }

@@ -1,7 +1,7 @@
 //! Enrolling, adding, vouching, rolling back and retraining.
 
 use stridegate::api::{self, Mode, Reason};
-use stridegate_engine::{SECOND, population::Population};
+use stridegate_engine::{Part, SECOND, population::Population, simulate::Walker};
 use stridegate_tests::*;
 
 async fn finish(rig: &Rig, override_reason: &str) -> Result<api::Model, tonic::Status> {
@@ -20,7 +20,8 @@ fn adding() -> api::OpenEnrollmentRequest {
 #[tokio::test]
 async fn too_little_movement_is_refused_with_what_is_missing() {
     let rig = Rig::new().await;
-    let short = [person(1).walk(0.0..6.0), person(1).rest(0.0..60.0)].map(|take| (&take).into());
+    let short = [person(1).walk(0.0..6.0), person(1).walk(0.0..6.0), person(1).rest(0.0..60.0)]
+        .map(|take| (&take).into());
     let error = rig.admin.enroll(opening("alice"), short, "").await.unwrap_err();
     assert!(error.reason() == "TOO_LITTLE_MOVEMENT" && error.to_string().contains("5 s more"), "{error}");
     assert_eq!(refusal(rig.admin.verify("alice", "").await), "UNKNOWN_SUBJECT");
@@ -84,6 +85,13 @@ async fn an_addition_must_match_or_be_overridden_and_can_be_rolled_back() {
     };
     assert_eq!(add(&[1], "").await.unwrap().model.unwrap().version, 2);
     assert_eq!(refusal(add(&[1, 1, 1, 3], "").await), "ADDITION_MISMATCH");
+    let mut smuggled = rig.fresh(&person(1), 20.0);
+    smuggled.extend(rig.fresh(&Walker::new(3, [Part::Head]), 20.0));
+    let mut diluted = rig.fresh(&person(1), 120.0);
+    diluted.extend(rig.fresh(&person(3), 15.0));
+    for recording in [smuggled, diluted] {
+        assert_eq!(refusal(rig.admin.enroll(adding(), [(&recording).into()], "").await), "ADDITION_MISMATCH");
+    }
     assert!(add(&[2], "").await.unwrap_err().to_string().contains("matches \"bob\""));
 
     assert_eq!(add(&[3], "after an injury").await.unwrap().model.unwrap().version, 3);

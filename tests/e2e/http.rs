@@ -75,6 +75,7 @@ async fn verify_answers_200_and_refuses_with_the_usual_codes() {
     assert_eq!(post(&rig, VERIFY, "sg_guess", json!({})).await.status, 401);
     assert_eq!(post(&rig, VERIFY, &door, json!({})).await.status, 403);
     assert_eq!(post(&rig, VERIFY, &sso, json!({ "devise": "phone" })).await.status, 400);
+    assert_eq!(post(&rig, &format!("{VERIFY}?policy=strict"), &sso, json!({})).await.status, 400);
     let unknown = post(&rig, "/v1/subjects/no%20body/verify", &sso, json!({})).await;
     assert_eq!((unknown.status, &unknown.json()["error"]), (404, &json!("UNKNOWN_SUBJECT")));
     let replies = futures::future::join_all((0..5).map(|_| post(&rig, VERIFY, &slow, json!({})))).await;

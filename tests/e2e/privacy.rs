@@ -157,8 +157,17 @@ async fn a_suspended_subject_is_rejected_and_every_step_is_audited() {
     assert_eq!(rig.reason("").await, Reason::Match);
 
     let rig = rig.restart().await;
-    let expected =
-        ["enrollment.open", "enroll", "suspend", "verify.inline", "verify", "export", "resume", "verify"];
+    let expected = [
+        "enrollment.open",
+        "enrollment.record",
+        "enroll",
+        "suspend",
+        "verify.inline",
+        "verify",
+        "export",
+        "resume",
+        "verify",
+    ];
     assert_eq!(rig.audited("alice").await, expected);
 }
 

@@ -110,7 +110,9 @@ async fn a_message_past_the_limit_is_refused() {
     let rig = Rig::with_alice(&person(1)).await;
     let mut batch = rig.device("phone").batch(&rig.fresh(&person(1), 1.0));
     batch.samples[0].x = vec![0.0; api::LARGEST_MESSAGE / 4];
-    assert_eq!(rig.admin.send(batch).await.unwrap_err().code(), tonic::Code::OutOfRange);
+    assert_eq!(rig.admin.send(batch.clone()).await.unwrap_err().code(), tonic::Code::OutOfRange);
+    batch.samples = vec![api::Samples::default(); 100_000];
+    assert!(rig.admin.send(batch).await.unwrap_err().to_string().contains("50000 parts"));
     assert!(rig.walk(&rig.device("phone"), &person(1), 6.0).await.stored);
 }
 

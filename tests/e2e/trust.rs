@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use stridegate::api::{self, Decision, Reason};
-use stridegate_engine::{Part, SECOND, simulate::Walker};
+use stridegate_engine::{Part, SECOND, simulate::Walker, trust::Policy};
 use stridegate_tests::*;
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn what_cannot_be_compared_is_inconclusive_and_says_why() {
         (person(1).rest(0.0..10.0), Reason::NoMovement),
         (rig.fresh(&person(1).at_pace(1.5), 10.0), Reason::UnenrolledActivity),
         (rig.fresh(&Walker::new(1, [Part::Waist]), 10.0), Reason::UnenrolledPosition),
-        (weightless.try_into().unwrap(), Reason::GravityMismatch),
+        ((&weightless).try_into().unwrap(), Reason::GravityMismatch),
     ];
     for (recording, reason) in cases {
         rig.play(&rig.device(reason.as_str_name()), recording).await.unwrap();
@@ -101,6 +101,22 @@ async fn evidence_stays_with_its_device_and_a_fresh_reject_wins() {
 async fn policies_are_named_edited_and_limited_by_token() {
     let rig = Rig::with_alice(&person(1)).await;
     rig.walk(&rig.device("phone"), &person(1), 7.0).await;
+    // `eval` measures the engine's default policy, so the shipped one must be the same.
+    let shipped =
+        &rig.admin.policies().list_policies(api::ListPoliciesRequest {}).await.unwrap().into_inner().policies
+            [0];
+    let (max_age, least_seconds) =
+        (shipped.max_age_seconds() as i64 * SECOND, shipped.least_seconds() as f32);
+    assert_eq!(
+        Policy::default(),
+        Policy {
+            false_accept_rate: shipped.false_accept_rate() as f32,
+            max_age,
+            least_seconds,
+            positions: None
+        }
+    );
+
     let sso = rig.client_with(token("sso", api::Role::Verifier)).await;
     let under = async |client: &stridegate::Client, policy: &str| {
         let request =

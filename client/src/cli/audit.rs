@@ -64,7 +64,8 @@ impl Audit {
 fn since(text: &str) -> Result<i64, String> {
     let ago =
         |length: std::time::Duration| jiff::Timestamp::now().as_microsecond() - length.as_micros() as i64;
-    let exact = text.parse().map(jiff::Timestamp::as_microsecond);
+    let exact =
+        text.parse().or_else(|_| format!("{text}T00:00Z").parse()).map(jiff::Timestamp::as_microsecond);
     exact
         .or_else(|_| output::duration(text).map(ago))
         .map_err(|_| "use a time such as 2027-01-31T12:00Z, or a length such as 24h".into())

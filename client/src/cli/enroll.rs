@@ -1,6 +1,10 @@
 //! `enroll`, `enrollment` and `vouch`.
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
@@ -114,6 +118,8 @@ impl Enroll {
             return self.many(&Manifest::read(manifest, &["subject", "file"])?, client, out).await;
         }
         let subject = self.subject.as_deref().unwrap_or_default();
+        let is_file = Path::new(subject).extension().is_some() && Path::new(subject).is_file();
+        ensure!(!is_file, "{subject} is a file; the subject's name comes first, then the files");
         let finished = match self.from {
             Some(_) => self.live(subject, client, out).await?,
             None => self.upload(self.opening(subject), self.reading.recordings(&self.files)?, client).await?,
@@ -156,6 +162,12 @@ impl Enroll {
     }
 
     async fn many(&self, manifest: &Manifest, client: &Client, out: Output) -> anyhow::Result<()> {
+        let known = |name: &&String| {
+            name.is_empty() || ["subject", "file", "position", "consent"].contains(&&*name.to_lowercase())
+        };
+        for ignored in manifest.columns().iter().filter(|name| !known(name)) {
+            out.note(format!("The column {ignored:?} is ignored."));
+        }
         let mut rows = manifest.rows().into_group_map_by(|row| row.get("subject"));
         let (mut enrolled, mut skipped, mut failed) = (Vec::new(), Vec::new(), Vec::new());
         let bar = output::progress(Some(rows.len()));

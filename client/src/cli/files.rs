@@ -10,7 +10,7 @@ use stridegate_recordings::{Hints, TimeUnit, Unit, combine};
 use crate::output;
 
 #[derive(Args)]
-#[command(next_help_heading = "Reading files (each only where a file does not say)")]
+#[command(next_help_heading = "Reading files (needed only where a file does not say; each overrides it)")]
 pub struct Reading {
     /// Where the sensor was worn, for plain x,y,z columns: once for all files, or once for each.
     /// head, chest, back, waist, or [left_|right_] upper_arm, wrist, pocket, thigh, shin, ankle, foot

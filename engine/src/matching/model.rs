@@ -23,7 +23,7 @@ use crate::{
 const METHOD_VERSION: u32 = 1;
 
 /// Strides averaged into one typical stride, at least.
-const STRIDES_A_CLUSTER: usize = 3;
+const STRIDES_A_CLUSTER: usize = 2;
 
 /// An enrollment with more strides than this, about 90 s, gets a second bank of typical strides.
 const STRIDES_A_BANK: usize = 180;
@@ -40,8 +40,7 @@ pub struct Model {
     pub(crate) templates: Vec<Template>,
     /// Each two positions that were worn at the same time.
     pub(crate) pairings: Vec<Pairing>,
-    /// Recognises the enrollment if it is played back.
-    pub(crate) sketch: Sketch,
+    sketch: Sketch,
 }
 
 /// One position's part of a model.
@@ -127,6 +126,11 @@ impl Model {
     /// The versions of the method and of the population model that made it.
     pub fn made_by(&self) -> (u32, u32) {
         (self.method_version, self.population)
+    }
+
+    /// Recognises the enrollment if it is played back.
+    pub fn sketch(&self) -> &Sketch {
+        &self.sketch
     }
 
     pub fn coverage(&self) -> impl Iterator<Item = &Coverage> {

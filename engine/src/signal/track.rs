@@ -53,7 +53,9 @@ pub enum BadSamples {
     TooLarge(Position, usize),
     #[error("{0}: the time of sample {1} is out of range; check its unit")]
     TimeOutOfRange(Position, usize),
-    #[error("{0}: a rate of {1:.1} Hz is outside 12-500 Hz; check the rate or the unit of time")]
+    #[error(
+        "{0}: a rate of {1:.1} Hz is outside 12-500 Hz; check the rate, and the unit and rounding of the times"
+    )]
     Rate(Position, f32),
     #[error("{0} is given twice")]
     RepeatedPosition(Position),

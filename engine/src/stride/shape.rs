@@ -28,7 +28,8 @@ impl Shape {
             z[k] /= (z[k].norm_sqr() + 1e-12).sqrt().sqrt();
         }
         let mut channels = [x, y, z, harmonics.jolts[0], harmonics.jolts[1]];
-        for (part, length) in [(0..2, 1.0), (2..3, 1.0), (3..4, 0.5), (4..5, 0.5)] {
+        // Vertical jolts mark the footfalls; level ones also depend on how loosely the sensor sits.
+        for (part, length) in [(0..2, 1.0), (2..3, 1.0), (3..4, 0.7), (4..5, 0.3)] {
             scale_to(channels[part].as_flattened_mut(), length);
         }
         Self(channels).normalised()

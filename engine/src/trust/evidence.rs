@@ -10,6 +10,9 @@ use crate::{Micros, Position, SECOND, matching::Model, signal::TICK, stride::WIN
 /// The movement that is kept. Time without movement does not push anything out.
 const KEPT: Micros = 30 * SECOND;
 
+/// How long a trail runs before it can be checked for a replay.
+const TRAIL_START: Micros = 3 * SECOND / 2;
+
 /// One scored window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Mark {
@@ -76,16 +79,19 @@ impl Observation {
         evidence.summary(model)
     }
 
-    /// Whether the movement, taken whole, is the subject's: it matches on average, and no sizeable
-    /// part of it is someone else's. None if nothing could be compared.
+    /// Whether the movement is the subject's throughout: it matches on average, and no few seconds at
+    /// any position are someone else's. None if some of it could not be compared.
     pub fn resembles(&self) -> Option<bool> {
-        const PIECE: usize = 20;
-        const STRANGE: f32 = -0.5;
-        let mean = |marks: &[&Mark]| marks.iter().map(|m| m.score).sum::<f32>() / marks.len() as f32;
-        let mut marks: Vec<_> = self.marks.iter().filter(|mark| mark.familiar).collect();
+        const STRETCH: usize = 6;
+        const STRANGE: f32 = -0.3;
+        let mean = |marks: &[&Mark]| marks.iter().map(|mark| mark.score).sum::<f32>() / marks.len() as f32;
+        let mut marks: Vec<_> = self.marks.iter().collect();
         marks.sort_by_key(|mark| mark.position);
-        let strange = marks.chunks(PIECE).filter(|piece| mean(piece) < STRANGE).flatten().count();
-        (marks.len() >= PIECE / 4).then(|| mean(&marks) > 0.0 && 5 * strange < marks.len())
+        let positions = marks.chunk_by(|a, b| a.position == b.position);
+        let mut stretches = positions.flat_map(|own| own.windows(STRETCH.min(own.len())));
+        let matches = mean(&marks) > 0.0 && stretches.all(|stretch| mean(stretch) > STRANGE);
+        let familiar = 2 * marks.iter().filter(|mark| mark.familiar).count() > marks.len();
+        (self.obstacle.is_none() && (matches || familiar)).then_some(matches)
     }
 }
 
@@ -130,6 +136,10 @@ impl Evidence {
         let nearby = self.marks[from..].iter_mut().take_while(|other| other.at < mark.at + reach);
         let (mut overlaps, mut fresh) = (false, mark.fresh);
         for other in nearby.filter(|other| other.position == mark.position) {
+            // The first verdict on a trail also speaks for the windows that the trail began with.
+            if (1..=TRAIL_START).contains(&(mark.at - other.at)) {
+                other.replayed = other.replayed.or(mark.replayed);
+            }
             if other.covers().start < mark.at && mark.covers().start < other.at {
                 overlaps = true;
                 other.replayed = other.replayed.max(mark.replayed.filter(|replayed| *replayed));

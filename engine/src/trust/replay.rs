@@ -125,11 +125,8 @@ impl Sketch {
         self.0.iter().map(|strand| strand.prints.len()).sum()
     }
 
-    /// Splits off `bytes` of the oldest prints, if there are that many.
-    pub fn take_page(&mut self, bytes: usize) -> Option<Self> {
-        if self.bytes() < bytes {
-            return None;
-        }
+    /// Splits off up to `bytes` of the oldest prints.
+    pub fn take_page(&mut self, bytes: usize) -> Self {
         // The longest strands go first and whole, so that few trails are cut in two.
         self.0.sort_by_key(|strand| std::cmp::Reverse(strand.prints.len()));
         let mut room = bytes / PRINT_BYTES * PRINT_BYTES;
@@ -138,7 +135,7 @@ impl Sketch {
             room -= prints.len();
             (!prints.is_empty()).then_some(Strand { position: strand.position, prints })
         };
-        Some(Self(self.0.iter_mut().filter_map(take).collect()))
+        Self(self.0.iter_mut().filter_map(take).collect())
     }
 
     pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item = Stride>) {
@@ -187,10 +184,12 @@ impl Memory<'_> {
         // A trail must not meet its own head. It may meet another position's, which is then a copy.
         let open = self.open.0.iter().map(|strand| (strand, usize::from(strand.position == position)));
         let strands = earlier.map(|strand| (strand, 0)).chain(open);
-        let mut remembered = strands.filter(|(strand, _)| family(strand.position) == family(position)).map(|(strand, head)| {
-            let prints = strand.prints.as_chunks().0;
-            &prints[..prints.len().saturating_sub(head)]
-        });
+        let mut remembered = strands.filter(|(strand, _)| family(strand.position) == family(position)).map(
+            |(strand, head)| {
+                let prints = strand.prints.as_chunks().0;
+                &prints[..prints.len().saturating_sub(head)]
+            },
+        );
         Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
     }
 }

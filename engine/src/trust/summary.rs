@@ -91,7 +91,11 @@ impl Evidence {
         let own_newest = marks.peek()?.0.at;
         let [mut all, mut familiar, mut latest] = [Tally::default(); 3];
         let (mut checked, mut replayed) = (0.0, 0.0);
-        for (mark, moved_since) in marks {
+        // Pieces too short to check for a replay may speak against the subject, but not tip an accept.
+        let any_checked = self.marks.iter().any(|mark| mark.position == position && mark.replayed.is_some());
+        for (mark, moved_since) in
+            marks.filter(|(mark, _)| mark.replayed.is_some() || mark.score <= 0.0 || !any_checked)
+        {
             let is_replay = mark.replayed == Some(true);
             let by_clock = fading(newest - mark.at, TRUST_FADES);
             let faded =

@@ -16,6 +16,10 @@ use crate::{
 const CLOSELY_SCORED: u32 = 16;
 const SPARSE: i64 = 3 * HOP;
 
+/// Movement less like the subject than this is no use to a replayer. It is not remembered, so that
+/// nobody can push the subject's own walks out of the bounded memory with it.
+const FORGETTABLE: f32 = -0.25;
+
 /// A longer pause, in ticks, ends a bout.
 const PAUSE: i64 = 5 * RATE as i64;
 
@@ -38,6 +42,8 @@ struct Sensor {
     trail: Trail,
     /// Where the last scored window ended, and how many the bout has had.
     bout: Option<(i64, u32)>,
+    /// The running mean of the bout's scores, with replays counted as a stranger's.
+    likeness: f32,
 }
 
 /// A window that waits to be analysed.
@@ -81,7 +87,9 @@ impl Tail {
                 seen.usable = true;
             }
             // Stumbles within a walk are remembered too, or a replay of it would lose the trail there.
-            if sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64) {
+            if sensor.likeness > FORGETTABLE
+                && sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64)
+            {
                 memory.open.remember(sensor.position, &sensor.trail);
             }
         }
@@ -145,6 +153,7 @@ impl Sensor {
             analysed: i64::MIN,
             trail,
             bout: None,
+            likeness: 0.0,
         }
     }
 
@@ -175,6 +184,9 @@ impl Sensor {
         let template = &matcher.model().templates[index];
         let span = if count < CLOSELY_SCORED { HOP } else { SPARSE.min(since) };
         let (score, quality) = matcher.score(index, stride, &self.runs[run]);
+        let replayed = memory.recognises(self.position, &self.trail, matcher.model().sketch());
+        let earlier = if count == 0 { 0.0 } else { self.likeness };
+        self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { score };
         Mark {
             at: origin + stride.end * TICK,
             span: span as u8,
@@ -183,7 +195,7 @@ impl Sensor {
             score,
             quality,
             familiar: template.is_familiar(stride),
-            replayed: memory.recognises(self.position, &self.trail, &matcher.model().sketch),
+            replayed,
             beat: Beat::of(&stride.harmonics),
         }
     }

@@ -255,7 +255,9 @@ async fn queue(
     Ok(Box::pin(async move {
         let ack = match async { submitted?.await }.await {
             Ok(ack) => ack,
-            Err(error) if error.retry_after().is_some() => return Err(error.into()),
+            Err(error) if error.retry_after().is_some() || matches!(error, Error::BadToken) => {
+                return Err(error.into());
+            }
             Err(error) => api::Ack {
                 stream_id,
                 sequence,

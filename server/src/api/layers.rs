@@ -56,11 +56,14 @@ type Shared = State<(Arc<App>, Protocol)>;
 async fn authenticate(State((app, protocol)): Shared, mut request: Request, next: Next) -> Response {
     let header = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
     let is_open = (protocol.is_open)(request.uri().path());
-    match app.authenticate(header).await.and_then(|caller| caller.spend().map(|()| caller)) {
-        Ok(caller) => drop(request.extensions_mut().insert(caller)),
-        Err(_) if is_open => {}
+    let _place = match app.authenticate(header).await.and_then(|caller| Ok((caller.begin_call()?, caller))) {
+        Ok((place, caller)) => {
+            request.extensions_mut().insert(caller);
+            Some(place)
+        }
+        Err(_) if is_open => None,
         Err(error) => return (protocol.refuse)(error),
-    }
+    };
     next.run(request).await
 }
 

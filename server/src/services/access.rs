@@ -15,7 +15,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use moka::sync::Cache;
 use stridegate_engine::{Micros, trust::Policy};
 use stridegate_proto::Role;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{App, assertions::Signer, ingest::SAMPLES_A_TOKEN, policies};
 use crate::{
@@ -30,6 +30,10 @@ const CACHED_TOKENS: u64 = 100_000;
 /// Lookups of tokens that are not cached, so that guessing cannot take every connection.
 const LOOKUPS: usize = 2;
 
+/// A quarter of what a server takes, so that one token leaves room for the rest.
+const CALLS_A_TOKEN: usize = 2048;
+const WATCHES_A_TOKEN: usize = 64;
+
 pub struct Caller {
     pub name: String,
     pub(super) role: Role,
@@ -39,7 +43,7 @@ pub struct Caller {
     pub(super) inline: bool,
     pub(super) vouch: bool,
     pub(super) allowance: Arc<Allowance>,
-    hash: [u8; 32],
+    pub(super) hash: [u8; 32],
     expires_at: Micros,
 }
 
@@ -48,6 +52,8 @@ pub(super) struct Allowance {
     calls: DefaultDirectRateLimiter,
     /// Samples that may wait to be scored.
     pub samples: Arc<Semaphore>,
+    pub watches: Arc<Semaphore>,
+    open_calls: Arc<Semaphore>,
 }
 
 pub(super) struct Rules {
@@ -101,6 +107,12 @@ impl Rules {
 }
 
 impl Caller {
+    /// Counts a call, and holds a place for it until the permit is dropped.
+    pub fn begin_call(&self) -> Result<OwnedSemaphorePermit> {
+        self.spend()?;
+        self.allowance.open_calls.clone().try_acquire_owned().map_err(|_| Error::Overloaded)
+    }
+
     /// Counts a call or a batch against the token's rate.
     pub fn spend(&self) -> Result<()> {
         let calls = &self.allowance.calls;
@@ -154,6 +166,11 @@ impl App {
         self.refresh_unless_confirmed_since(Instant::now()).await
     }
 
+    /// Catches up with an epoch that was just read from the store.
+    pub(super) async fn rules_at(&self, epoch: i64) -> Result<()> {
+        if self.rules().epochs.access < epoch { self.refresh_rules().await } else { Ok(()) }
+    }
+
     /// Commits a change to tokens, policies or keys, and applies it on this server at once.
     pub(super) async fn commit_access_change(&self, mut tx: sqlx::PgTransaction<'_>) -> Result<()> {
         store::settings::access_changed(&mut tx).await?;
@@ -195,21 +212,35 @@ impl App {
         let caller = match rules.callers.get(&hash) {
             Some(caller) => caller,
             None => {
-                let _turn = self.access.lookups.acquire().await;
+                let turn = tokio::time::timeout(2 * TRUSTED_FOR, self.access.lookups.acquire());
+                let _turn = turn.await.map_err(|_| Error::Overloaded)?;
+                if let Some(caller) = rules.callers.get(&hash) {
+                    return self.unexpired(caller);
+                }
                 let row = store::tokens::by_hash(&mut *self.store.connection().await?, &hash).await?;
                 let caller = Arc::new(self.caller_of(row.ok_or(Error::BadToken)?, hash));
                 rules.callers.insert(hash, caller.clone());
                 caller
             }
         };
+        self.unexpired(caller)
+    }
+
+    fn unexpired(&self, caller: Arc<Caller>) -> Result<Arc<Caller>> {
         if self.clock.now() < caller.expires_at { Ok(caller) } else { Err(Error::BadToken) }
     }
 
     fn caller_of(&self, row: TokenRow, hash: [u8; 32]) -> Caller {
         let rate = NonZeroU32::new(row.rate_limit as u32).unwrap_or(NonZeroU32::MIN);
         let allowance = || {
-            let samples = Arc::new(Semaphore::new(SAMPLES_A_TOKEN));
-            Arc::new(Allowance { calls: RateLimiter::direct(Quota::per_second(rate)), samples })
+            let [samples, watches, open_calls] =
+                [SAMPLES_A_TOKEN, WATCHES_A_TOKEN, CALLS_A_TOKEN].map(|room| Arc::new(Semaphore::new(room)));
+            Arc::new(Allowance {
+                calls: RateLimiter::direct(Quota::per_second(rate)),
+                samples,
+                watches,
+                open_calls,
+            })
         };
         Caller {
             allowance: self.access.allowances.get_with((row.name.clone(), row.rate_limit), allowance),

@@ -116,8 +116,7 @@ impl Device {
     }
 
     pub fn seal(mut self, key: &Key) -> Result<Update> {
-        let pages = std::iter::from_fn(|| self.sketch.take_page(PAGE_BYTES));
-        let pages = pages.map(|page| key.seal(Place::SketchPage, &page)).collect::<Result<_>>()?;
+        let pages = seal_pages(&mut self.sketch, key, PAGE_BYTES)?;
         let place = |column| self.row.place(column);
         let summary =
             self.row.summary.as_ref().map(|_| key.seal(place(Column::Summary), &self.summary)).transpose()?;
@@ -131,6 +130,12 @@ impl Device {
             ..Update::default()
         })
     }
+}
+
+/// Takes pages off `sketch` while it has `least_bytes` or more.
+pub(super) fn seal_pages(sketch: &mut Sketch, key: &Key, least_bytes: usize) -> Result<Vec<Vec<u8>>> {
+    let pages = std::iter::from_fn(|| (sketch.bytes() >= least_bytes).then(|| sketch.take_page(PAGE_BYTES)));
+    pages.map(|page| key.seal(Place::SketchPage, &page)).collect()
 }
 
 impl DeviceRow {

@@ -10,7 +10,7 @@ use stridegate_engine::{
 };
 use stridegate_proto::{self as api, Mode, Role, timestamp};
 
-use super::{App, Grant, may, text, tokens, training};
+use super::{App, Grant, device, may, text, tokens, training};
 use crate::{
     clock::DAY,
     error::{Error, Result},
@@ -28,6 +28,10 @@ pub(super) const MOST_SAMPLES: i64 = 3_000_000;
 
 /// An enrollment that is not finished in this time is abandoned.
 pub(super) const LIFETIME: Micros = DAY;
+
+/// A live enrollment takes samples from up to this long before it opened, as `stream` dates a file
+/// back. A gateway's older backlog may be another wearer's.
+const BACKLOG: Micros = 120 * SECOND;
 
 /// A position that has sent nothing for this long, while others have, is silent.
 const SILENT: Micros = 5 * SECOND;
@@ -96,15 +100,24 @@ impl App {
     ) -> Result<api::AddRecordingResponse> {
         let recording = request.recording.unwrap_or_default();
         let _room = self.ingest.admit(by, recording.samples.iter().map(|samples| samples.x.len()).sum())?;
-        let recording = Recording::try_from(recording)?;
-        let mut db = self.store.connection().await?;
-        let (subject, open) = find_open(&mut db, &request.subject, &request.enrollment_id).await?;
+        let recording = Recording::try_from(&recording)?;
+        let mut tx = self.store.begin().await?;
+        let (subject, open) = find_open(&mut tx, &request.subject, &request.enrollment_id).await?;
         let part = part(&open, unique_id(), &recording, &self.master.key_of(&subject)?)?;
-        if !store::enrollments::add_part(&mut db, &part, MOST_SAMPLES).await? {
+        if !store::enrollments::add_part(&mut tx, &part, MOST_SAMPLES).await? {
             return Err(Error::TooLarge(format!(
                 "an enrollment holds at most {MOST_SAMPLES} samples; finish it with what it has"
             )));
         }
+        self.audit(
+            &mut tx,
+            &by.name,
+            "enrollment.record",
+            &subject.name,
+            format!("{} samples", part.samples),
+        )
+        .await?;
+        tx.commit().await?;
         Ok(api::AddRecordingResponse {})
     }
 
@@ -180,7 +193,7 @@ impl App {
         drop(db);
         let doubt = if open.adds { self.doubt_about(subject, takes.clone()).await? } else { None };
         if let (Some(doubt), "") = (&doubt, override_reason) {
-            return Err(Error::AdditionMismatch(doubt.clone()));
+            return Err(Error::AdditionMismatch(doubt.to_string()));
         }
         let method = if open.method.is_empty() { method } else { open.method.parse()? };
         signal.takes.retain(|_| open.adds);
@@ -201,6 +214,15 @@ impl App {
         let signal = key.seal(Place::Signal { version }, trained.survey.signal())?;
         let model = key.seal(Place::Model { version }, &trained.model)?;
 
+        // The recordings of a model that is replaced must still be known as replays.
+        let mut replaced = Vec::new();
+        if subject.version > 0
+            && !open.adds
+            && let Ok(known) = self.known_of(subject).await
+        {
+            replaced = device::seal_pages(&mut known.model.sketch().clone(), &key, 1)?;
+        }
+
         let mut tx = self.store.begin().await?;
         self.begin_model_change(&mut tx, subject, &trained.donors).await?;
         if !store::enrollments::delete(&mut tx, open).await? {
@@ -208,13 +230,21 @@ impl App {
         }
         store::models::insert(&mut tx, subject.id, &about, &signal, &model, &trained.donors).await?;
         self.make_present(&mut tx, subject.id, version, &about.parts).await?;
+        if !replaced.is_empty() {
+            store::sketches::append(
+                &mut tx,
+                &replaced.iter().map(|page| (subject.id, &page[..])).collect_vec(),
+                about.created_at,
+            )
+            .await?;
+        }
         if let Some(doubt) = doubt {
             self.audit(
                 &mut tx,
                 actor,
                 "enroll.override",
                 &subject.name,
-                format!("{doubt}: {override_reason}"),
+                format!("{}: {override_reason}", doubt.why),
             )
             .await?;
         }
@@ -244,8 +274,10 @@ impl App {
                 key.open(Place::EnrollmentPart { enrollment: &open.id, take: &take }, &sealed)?;
             // A device's positions were worn together, even if each had a stream of its own.
             let source = take.split('/').next().unwrap_or_default();
-            match takes.iter_mut().rfind(|(other, so_far)| other == source && so_far.is_continued_by(&part)) {
-                Some((_, so_far)) => so_far.extend(part),
+            match takes.iter().rposition(|(other, so_far)| other == source && so_far.is_continued_by(&part)) {
+                Some(index) => takes[index].1.extend(part),
+                // A resent upload, or one file given twice.
+                None if takes.iter().any(|(_, so_far)| *so_far == part) => {}
                 None => takes.push((source.to_owned(), part)),
             }
         }
@@ -265,7 +297,7 @@ impl App {
 impl EnrollmentRow {
     /// What enters the enrollment of a batch that its gateway sent for `device`.
     pub(super) fn share_of(&self, device: &str, samples: &Recording) -> Option<Recording> {
-        let span = self.closes_at.map_or(Micros::MIN..Micros::MAX, |end| self.opened_at..end);
+        let span = self.closes_at.map_or(self.opened_at - BACKLOG..Micros::MAX, |end| self.opened_at..end);
         let wanted = self.device.as_ref().is_none_or(|vouched| vouched == device);
         wanted.then(|| samples.slice(span)).filter(|share| !share.tracks().is_empty())
     }
@@ -292,7 +324,8 @@ pub(super) fn already_open(open: &EnrollmentRow) -> Error {
 async fn find_open(db: &mut Db, name: &str, id: &str) -> Result<(SubjectRow, EnrollmentRow)> {
     let subject = super::subject(db, name).await?;
     let open = store::enrollments::find(db, subject.id).await?.filter(|open| id.is_empty() || open.id == id);
-    let closed = || Error::NotFound(format!("that enrollment of {name:?} is not open; open one first"));
+    let closed =
+        || Error::NotFound(format!("that enrollment of {name:?} is not open; `stridegate enroll` opens one"));
     Ok((subject, open.ok_or_else(closed)?))
 }
 

@@ -12,9 +12,24 @@ use stridegate_proto as api;
 use super::{App, Grant, device::Device, may, subject};
 use crate::{
     error::{Error, Result},
-    store::{self, Db, audit::Search, subjects::SubjectRow},
+    store::{
+        self, Db,
+        audit::{AuditRow, Search},
+        changes::ChangeRow,
+        subjects::SubjectRow,
+    },
     vault::{Key, Place},
 };
+
+const PAGE: i64 = 5000;
+
+#[derive(serde::Serialize)]
+struct Document {
+    #[serde(flatten)]
+    about: Value,
+    changes: Vec<ChangeRow>,
+    audit: Vec<AuditRow>,
+}
 
 impl App {
     /// One JSON document. Times are microseconds since 1970.
@@ -37,7 +52,7 @@ impl App {
         let sketches: Vec<Sketch> =
             pages.iter().map(|page| key.open(Place::SketchPage, &page.sketch)).try_collect()?;
         let search = Search { target: &subject.name, ..Search::default() };
-        let document = json!({
+        let about = json!({
             "subject": subject.name,
             "aliases": store::subjects::aliases(&mut tx, subject.id).await?,
             "created_at": subject.created_at,
@@ -47,11 +62,25 @@ impl App {
             "open_enrollment": enrollment,
             "devices": exported_devices(&mut tx, &subject, &key).await?,
             "sketches": sketches,
-            "changes": store::changes::after(&mut tx, 0, Some(&subject.name), i64::MAX).await?,
-            "audit": store::audit::search(&mut tx, &search, i64::MAX, i64::MAX).await?,
         });
         tx.commit().await?;
-        self.compute(move || serde_json::to_vec(&document)).await?.map_err(Error::internal)
+
+        // The logs can be long, so other calls get the connection between their pages.
+        let (mut changes, mut audit): (Vec<ChangeRow>, Vec<AuditRow>) = Default::default();
+        loop {
+            let mut db = self.store.connection().await?;
+            let (after, before) =
+                (changes.last().map_or(0, |row| row.id), audit.last().map_or(i64::MAX, |row| row.id));
+            let known = changes.len() + audit.len();
+            changes.extend(store::changes::after(&mut db, after, Some(&subject.name), PAGE).await?);
+            audit.extend(store::audit::search(&mut db, &search, before, PAGE).await?);
+            if changes.len() + audit.len() == known {
+                break;
+            }
+        }
+        self.compute(move || serde_json::to_vec(&Document { about, changes, audit }))
+            .await?
+            .map_err(Error::internal)
     }
 
     async fn exported_models(&self, db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {

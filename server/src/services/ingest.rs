@@ -67,6 +67,7 @@ pub(super) struct Batch {
     pub stream: String,
     pub sequence: u64,
     pub samples: Recording,
+    pub sender: Arc<Caller>,
     _admitted: [OwnedSemaphorePermit; 2],
 }
 
@@ -104,7 +105,7 @@ impl TryFrom<api::Batch> for Upload {
     type Error = Error;
 
     fn try_from(batch: api::Batch) -> Result<Self> {
-        let samples = api::Recording { samples: batch.samples }.try_into()?;
+        let samples = Recording::try_from(&api::Recording { samples: batch.samples })?;
         Ok(Self {
             subject: batch.subject,
             device: batch.device,
@@ -160,13 +161,18 @@ impl App {
         }
         if samples.start() < 365 * 86_400 * SECOND {
             return Err(Error::BadSamples(
-                "the samples' time is not set; give microseconds since 1970".into(),
+                "the samples' time is not set, or not in microseconds since 1970".into(),
             ));
         }
 
         let (stream_id, clock) = (stream.clone(), self.clock.clone());
-        let batch =
-            Batch { _admitted: self.ingest.admit(by, samples.sample_count())?, stream, sequence, samples };
+        let batch = Batch {
+            sender: Arc::clone(by),
+            _admitted: self.ingest.admit(by, samples.sample_count())?,
+            stream,
+            sequence,
+            samples,
+        };
         let usable = self.ingest.ask(Job { device: (subject, by.name.clone(), device), batch: Some(batch) });
         Ok(async move {
             let usable = usable.await?;
@@ -238,6 +244,14 @@ impl App {
         };
         drop(db);
 
+        // A token that was revoked while its batches waited must not put back what that voided.
+        self.rules_at(found.iter().flatten().map(|worn| worn.access_epoch).max().unwrap_or(0)).await?;
+        let mut senders = HashMap::new();
+        for batch in
+            open.iter().filter_map(|index| jobs[*index].batch.as_ref()).unique_by(|batch| batch.sender.hash)
+        {
+            senders.insert(batch.sender.hash, self.reauthenticate(&batch.sender).await);
+        }
         let subjects: Vec<_> = found.iter().flatten().map(|worn| &worn.subject).collect();
         let context = Context {
             known: self.known(&subjects).await?,
@@ -245,6 +259,7 @@ impl App {
                 .cohort(found.iter().flatten().map(|worn| worn.cohort_epoch).max().unwrap_or(0))
                 .await?,
             enrollments,
+            senders,
             policy: self.rules().default_policy(),
         };
 

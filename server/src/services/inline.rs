@@ -34,7 +34,7 @@ const TRIES: usize = 8;
 /// One inline call.
 struct Probe {
     recording: Recording,
-    /// Digests of the caller and their key, and of what they asked; none without a key.
+    /// Digests of the caller, the model and the key, and of the whole request; none without a key.
     identity: Option<([u8; 32], [u8; 32])>,
     policy: Policy,
     caller: String,
@@ -45,20 +45,17 @@ impl App {
         self: &Arc<Self>,
         by: &Grant<may::VerifyInline>,
         subject: &SubjectRow,
-        recordings: Vec<api::Recording>,
-        idempotency_key: &str,
-        (policy_name, policy): (&str, Policy),
+        request: &api::VerifyRequest,
+        policy: Policy,
     ) -> Result<Answer> {
-        let _room = self
-            .ingest
-            .admit(by, recordings.iter().flat_map(|one| &one.samples).map(|samples| samples.x.len()).sum())?;
-        let identity = (!text::note("idempotency_key", idempotency_key, 200)?.is_empty()).then(|| {
-            let asked: Vec<u8> =
-                recordings.iter().flat_map(Message::encode_to_vec).chain(policy_name.bytes()).collect();
-            (sha256(format!("{}/{idempotency_key}", by.name).as_bytes()), sha256(&asked))
-        });
+        let tracks = request.recordings.iter().flat_map(|one| &one.samples);
+        let _room = self.ingest.admit(by, tracks.map(|samples| samples.x.len()).sum())?;
+        let key = text::note("idempotency_key", &request.idempotency_key, 200)?;
+        let owner = format!("{}/{}/{key}", by.name, subject.version);
+        let identity =
+            (!key.is_empty()).then(|| (sha256(owner.as_bytes()), sha256(&request.encode_to_vec())));
         let recordings: Vec<Recording> =
-            recordings.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
+            request.recordings.iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
         if recordings.iter().map(|one| (one.end() - one.start()).clamp(SECOND, LONGEST + 1)).sum::<Micros>()
             > LONGEST
         {
@@ -95,20 +92,23 @@ impl App {
                 let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
                 vec![entry(now, &probe.caller, "verify.inline", &worn.subject.name, detail)]
             };
+            let locked = device.row.lockout().is_locked(now);
             let (answer, note) = if worn.subject.suspended {
                 (Answer::bare(Reason::Suspended), "")
             } else if let Some(answer) = probe.answered(&device, now)? {
-                (answer, " (repeated)")
+                let barred = locked && answer.reason == Reason::Match;
+                (if barred { Answer::bare(Reason::Locked) } else { answer }, " (repeated)")
             } else {
-                let mut answer = Answer::bare(Reason::Locked);
-                if !device.row.lockout().is_locked(now) {
-                    let others = device.others_sketches(&worn, &key)?;
-                    let past: Vec<_> = known.pages().chain(&others).collect();
-                    let seen =
-                        observe(&probe.recording, &matcher, Memory { past: &past, open: &mut device.sketch });
-                    answer = probe.policy.judge(&seen.summary(matcher.model()), probe.recording.end());
-                    // Scores for each position would let a caller climb one position at a time.
-                    answer.positions.clear();
+                // Even a locked path remembers what it was shown, or it could be shown again later.
+                let others = device.others_sketches(&worn, &key)?;
+                let past: Vec<_> = known.pages().chain(&others).collect();
+                let seen =
+                    observe(&probe.recording, &matcher, Memory { past: &past, open: &mut device.sketch });
+                let mut answer = probe.policy.judge(&seen.summary(matcher.model()), probe.recording.end());
+                // Scores for each position would let a caller climb one position at a time.
+                answer.positions.clear();
+                if locked {
+                    answer = Answer::bare(Reason::Locked);
                 }
                 device.count(answer.decision(), now);
                 let answered = &mut device.state.answered;

@@ -1,7 +1,7 @@
 //! What the server does, between the API and the store.
 //!
-//! Each operation takes a [`Grant`], which only an authorised caller can obtain, so an unchecked
-//! path to the store does not compile.
+//! Each operation takes a [`Grant`], which only an authorised caller can obtain, and the store is
+//! private to them, so a handler that skips the check does not compile.
 
 mod access;
 mod assertions;
@@ -48,11 +48,11 @@ use crate::{
 };
 
 pub struct App {
-    pub store: Store,
     pub clock: Clock,
     pub metrics: Metrics,
     /// Cancelled when the server begins to stop. It ends the calls that never end by themselves.
     pub closing: CancellationToken,
+    store: Store,
     master: MasterKey,
     population: Arc<Population>,
     tuning: Tuning,

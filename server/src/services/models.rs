@@ -146,6 +146,14 @@ impl App {
         let rows = store::subjects::by_ids(&mut db, &ids).await?;
         drop(db);
         let known = self.known(&rows.iter().collect_vec()).await?;
+        // A member whom a passing fault left out would stay out until the next epoch.
+        if let Some(error) = known
+            .values()
+            .filter_map(|known| known.as_ref().err())
+            .find(|error| error.retry_after().is_some())
+        {
+            return Err(error.clone());
+        }
         let member = |row: &SubjectRow| Some((row.id, known.get(&row.id)?.as_ref().ok()?.model.clone()));
         let cohort = Arc::new(Cohort::new(rows.iter().filter_map(member), &self.population));
         *self.models.cohort() = Some((epoch, cohort.clone()));

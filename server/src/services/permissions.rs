@@ -63,7 +63,7 @@ impl Caller {
     /// one that exists and one that does not get the same refusal.
     pub(super) fn sees<T>(&self, asked: &str, found: Option<T>, name: impl Fn(&T) -> &str) -> Result<T> {
         match found {
-            Some(found) if self.covers(asked) || self.covers(name(&found)) => Ok(found),
+            Some(found) if self.covers(name(&found)) => Ok(found),
             None if self.covers(asked) => Err(Error::UnknownSubject(asked.to_owned())),
             _ => Err(Error::OutOfScope),
         }

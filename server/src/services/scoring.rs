@@ -10,7 +10,7 @@ use stridegate_engine::{
 };
 
 use super::{
-    App,
+    App, Caller,
     device::{Device, OpenStream, Sensor, Update},
     enrollment,
     ingest::{Batch, Job},
@@ -31,6 +31,8 @@ pub(super) struct Context {
     pub cohort: Arc<Cohort>,
     pub enrollments: Vec<EnrollmentRow>,
     pub policy: Policy,
+    /// The batches' senders as they are now, by the hashes of their tokens.
+    pub senders: HashMap<[u8; 32], Result<Arc<Caller>>>,
 }
 
 pub(super) struct Scored {
@@ -61,6 +63,9 @@ impl App {
                 changes.extend(device.announce(subject, &context.policy, now));
                 return Ok(false);
             };
+            if !context.senders[&batch.sender.hash].clone()?.covers(&subject.name) {
+                return Err(Error::OutOfScope);
+            }
             if subject.suspended {
                 return Err(Error::Suspended);
             }
@@ -163,13 +168,7 @@ impl Device {
         (self.row.will_change, self.row.changes_at) = (changes_at.is_some(), changes_at.unwrap_or(0));
 
         let heard = if answer.decision() == Decision::Inconclusive { "" } else { answer.reason.name() };
-        (std::mem::replace(&mut self.row.announced, heard.to_owned()) != heard).then(|| ChangeRow {
-            id: 0,
-            at: now,
-            subject: subject.name.clone(),
-            device: self.row.full_name(),
-            reason: answer.reason.name().to_owned(),
-            confidence: answer.confidence,
-        })
+        (std::mem::replace(&mut self.row.announced, heard.to_owned()) != heard)
+            .then(|| ChangeRow::new(now, &subject.name, self.row.full_name(), &answer))
     }
 }

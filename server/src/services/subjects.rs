@@ -76,7 +76,7 @@ impl App {
                 method,
                 consent,
             };
-        let worn = Worn { subject: subject.clone(), devices, enrolling, cohort_epoch: 0 };
+        let worn = Worn { subject: subject.clone(), devices, enrolling, cohort_epoch: 0, access_epoch: 0 };
         let (answer, answering) = self.stored_answer(&worn, "", &policy)?;
         Ok(api::GetSubjectResponse {
             subject: Some(describe(&subject)),
@@ -213,14 +213,7 @@ impl App {
     }
 
     async fn announce_subject(&self, db: &mut Db, subject: &SubjectRow, reason: Reason) -> Result<()> {
-        let change = ChangeRow {
-            id: 0,
-            at: self.clock.now(),
-            subject: subject.name.clone(),
-            device: String::new(),
-            reason: reason.name().to_owned(),
-            confidence: Answer::bare(reason).confidence,
-        };
+        let change = ChangeRow::new(self.clock.now(), &subject.name, String::new(), &Answer::bare(reason));
         Ok(store::changes::append(db, &[&change]).await?)
     }
 }

@@ -111,6 +111,11 @@ impl App {
     ) -> Result<api::RevokeTokenResponse> {
         let mut tx = self.store.begin().await?;
         let row = existing(&mut tx, &request.name).await?;
+        if row.name == by.name {
+            return Err(Error::Invalid(
+                "a token cannot revoke itself; rotate it, or use another admin's".into(),
+            ));
+        }
         store::tokens::delete(&mut tx, &row.name).await?;
         store::devices::void(&mut tx, &row.name, None).await?;
         self.audit(&mut tx, &by.name, "token.revoke", &row.name, String::new()).await?;

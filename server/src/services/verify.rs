@@ -36,10 +36,9 @@ impl App {
     pub async fn verify(
         self: &Arc<Self>,
         by: &Grant<may::Verify>,
-        mut request: api::VerifyRequest,
+        request: api::VerifyRequest,
     ) -> Result<api::VerifyResponse> {
-        let recordings = std::mem::take(&mut request.recordings);
-        let inline = (!recordings.is_empty()).then(|| by.grant::<may::VerifyInline>()).transpose()?;
+        let inline = (!request.recordings.is_empty()).then(|| by.grant::<may::VerifyInline>()).transpose()?;
         let policy_name = by.policy(text::note("policy", &request.policy, 64)?)?;
         let policy = *self.rules().policies.get(policy_name).ok_or_else(|| policies::unknown(policy_name))?;
         let (audience, nonce) =
@@ -51,13 +50,7 @@ impl App {
             Some(_) if !device.is_empty() => {
                 return Err(Error::Invalid("give either a device or recordings, not both".into()));
             }
-            Some(by) => {
-                let key = &request.idempotency_key;
-                (
-                    self.verify_inline(&by, &worn.subject, recordings, key, (policy_name, policy)).await?,
-                    String::new(),
-                )
-            }
+            Some(by) => (self.verify_inline(&by, &worn.subject, &request, policy).await?, String::new()),
             None => {
                 let (answer, device) = self.stored_answer(&worn, device, &policy)?;
                 let detail =
@@ -160,7 +153,7 @@ pub(super) fn named<'a>(devices: &'a [DeviceRow], asked: &str) -> Result<Option<
 }
 
 pub(super) fn describe(answer: &Answer, subject: &SubjectRow, device: String, now: Micros) -> api::Answer {
-    let (decision, reason) = verdict(answer.reason.name());
+    let (decision, reason) = verdict(answer.decision().name(), answer.reason.name());
     let position = |part: &stridegate_engine::trust::PositionAnswer| api::PositionAnswer {
         position: part.position.to_string(),
         confidence: probability(part.confidence),
@@ -182,15 +175,9 @@ pub(super) fn describe(answer: &Answer, subject: &SubjectRow, device: String, no
     }
 }
 
-/// The API's decision and reason for the engine's reason of this name.
-pub(super) fn verdict(reason: &str) -> (api::Decision, api::Reason) {
-    let reason = api::Reason::named(reason).unwrap_or_default();
-    let decision = match reason {
-        api::Reason::Match => api::Decision::Accept,
-        api::Reason::Mismatch | api::Reason::Locked | api::Reason::Suspended => api::Decision::Reject,
-        _ => api::Decision::Inconclusive,
-    };
-    (decision, reason)
+/// The API's decision and reason of these names.
+pub(super) fn verdict(decision: &str, reason: &str) -> (api::Decision, api::Reason) {
+    (api::Decision::named(decision).unwrap_or_default(), api::Reason::named(reason).unwrap_or_default())
 }
 
 pub(super) fn probability(value: f32) -> f64 {

@@ -1,6 +1,6 @@
 //! Lets a model follow a gait that drifts, without ever learning from unconfirmed movement.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use stridegate_engine::{
     Micros, SECOND,
@@ -23,6 +23,12 @@ const GRACE: Micros = 5 * SECOND;
 
 /// How much of each recording is compared with each member of the cohort.
 const GLANCE: Micros = 30 * SECOND;
+
+pub(super) struct Doubt {
+    pub why: &'static str,
+    /// Whom it matches instead. The operator is told; the subject's own records must not name them.
+    like: Option<String>,
+}
 
 impl App {
     pub async fn vouch(
@@ -47,7 +53,11 @@ impl App {
             Some(open) if open.device.is_none() || open.pending => {
                 return Err(enrollment::already_open(&open));
             }
-            Some(unmatched) => drop(store::enrollments::delete(&mut tx, &unmatched).await?),
+            Some(unmatched) => {
+                store::enrollments::delete(&mut tx, &unmatched).await?;
+                self.audit(&mut tx, &by.name, "enrollment.abandon", &worn.subject.name, String::new())
+                    .await?;
+            }
             None => {}
         }
         let row = EnrollmentRow {
@@ -82,7 +92,14 @@ impl App {
                 Err(error) if error.retry_after().is_none() => {
                     let mut tx = self.store.begin().await?;
                     if store::enrollments::leave_to_operator(&mut tx, &open).await? {
-                        self.audit(&mut tx, SERVER, "vouch.held", &subject.name, error.to_string()).await?;
+                        self.audit(
+                            &mut tx,
+                            SERVER,
+                            "vouch.held",
+                            &subject.name,
+                            error.kind().1.to_lowercase(),
+                        )
+                        .await?;
                     }
                     tx.commit().await?;
                 }
@@ -97,7 +114,7 @@ impl App {
         self: &Arc<Self>,
         subject: &SubjectRow,
         takes: Arc<Vec<Recording>>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Doubt>> {
         let epoch = store::settings::cohort_epoch(&mut *self.store.connection().await?).await?;
         let matcher = self.matcher(subject, &*self.known_of(subject).await?, &self.cohort(epoch).await?)?;
         let (id, population) = (subject.id, self.population.clone());
@@ -128,14 +145,17 @@ impl App {
         };
         let Some((resembles, like)) = self.compute(check).await?? else { return Ok(None) };
         let like = store::subjects::by_ids(&mut *self.store.connection().await?, like.as_slice()).await?;
-        Ok(Some(match (like.first(), resembles) {
-            (Some(other), _) => {
-                format!("the addition does not match the subject, and matches {:?}", other.name)
-            }
-            (None, Some(_)) => "the addition does not match the subject".to_owned(),
-            (None, None) => {
-                "the addition is of another activity or position, so it cannot be checked".to_owned()
-            }
-        }))
+        let why = match resembles {
+            Some(_) => "the addition does not match the subject",
+            None => "the addition holds another activity or position, so it cannot be checked",
+        };
+        Ok(Some(Doubt { why, like: like.into_iter().next().map(|other| other.name) }))
+    }
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.why)?;
+        self.like.iter().try_for_each(|other| write!(f, ", and matches {other:?}"))
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt, stream};
 use stridegate_proto::{self as api, timestamp};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{App, Caller, Grant, may, text, verify};
 use crate::{
@@ -22,7 +22,7 @@ struct Watcher {
     caller: Arc<Caller>,
     subject: Option<String>,
     cursor: i64,
-    _place: OwnedSemaphorePermit,
+    _place: [OwnedSemaphorePermit; 2],
 }
 
 impl App {
@@ -32,7 +32,8 @@ impl App {
         request: api::WatchRequest,
     ) -> Result<impl Stream<Item = Result<api::WatchResponse>> + use<>> {
         by.policy("default")?;
-        let place = self.watchers.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;
+        let take = |room: &Arc<Semaphore>| room.clone().try_acquire_owned().map_err(|_| Error::Overloaded);
+        let place = [take(&by.allowance.watches)?, take(&self.watchers)?];
         let mut db = self.store.connection().await?;
         let subject = match request.subject.as_str() {
             "" => None,
@@ -79,7 +80,7 @@ impl Watcher {
 }
 
 fn describe(row: ChangeRow) -> api::WatchResponse {
-    let (decision, reason) = verify::verdict(&row.reason);
+    let (decision, reason) = verify::verdict(&row.decision, &row.reason);
     let change = api::Change {
         time: Some(timestamp(row.at)),
         subject: row.subject,

@@ -1,6 +1,6 @@
 //! The log of changed answers that Watch follows.
 
-use stridegate_engine::Micros;
+use stridegate_engine::{Micros, trust::Answer};
 
 use super::{Db, Lock, Result, column, lock};
 
@@ -11,23 +11,43 @@ pub struct ChangeRow {
     pub at: Micros,
     pub subject: String,
     pub device: String,
+    pub decision: String,
     pub reason: String,
     pub confidence: f32,
+}
+
+impl ChangeRow {
+    pub fn new(at: Micros, subject: &str, device: String, answer: &Answer) -> Self {
+        let (decision, reason) = (answer.decision().name().to_owned(), answer.reason.name().to_owned());
+        Self {
+            id: 0,
+            at,
+            subject: subject.to_owned(),
+            device,
+            decision,
+            reason,
+            confidence: answer.confidence,
+        }
+    }
 }
 
 /// Do this last in a transaction. Its lock makes ids commit in order, so that a reader who has seen
 /// one id can never later find a lower one.
 pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
     lock(db, Lock::Changes).await?;
-    sqlx::query("INSERT INTO changes (at, subject, device, reason, confidence) SELECT * FROM unnest($1, $2, $3, $4, $5)")
-        .bind(column(changes, |change| change.at))
-        .bind(column(changes, |change| &*change.subject))
-        .bind(column(changes, |change| &*change.device))
-        .bind(column(changes, |change| &*change.reason))
-        .bind(column(changes, |change| change.confidence))
-        .execute(db)
-        .await
-        .map(drop)
+    sqlx::query(
+        "INSERT INTO changes (at, subject, device, decision, reason, confidence)
+         SELECT * FROM unnest($1, $2, $3, $4, $5, $6)",
+    )
+    .bind(column(changes, |change| change.at))
+    .bind(column(changes, |change| &*change.subject))
+    .bind(column(changes, |change| &*change.device))
+    .bind(column(changes, |change| &*change.decision))
+    .bind(column(changes, |change| &*change.reason))
+    .bind(column(changes, |change| change.confidence))
+    .execute(db)
+    .await
+    .map(drop)
 }
 
 /// The id up to which changes have expired, and the newest id.

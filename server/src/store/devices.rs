@@ -35,6 +35,7 @@ pub struct Worn {
     pub devices: Vec<DeviceRow>,
     pub enrolling: bool,
     pub cohort_epoch: i64,
+    pub access_epoch: i64,
 }
 
 #[derive(sqlx::FromRow)]
@@ -44,6 +45,8 @@ struct Joined {
     enrolling: bool,
     #[sqlx(default)]
     cohort_epoch: i64,
+    #[sqlx(default)]
+    access_epoch: i64,
     #[sqlx(flatten)]
     subject: SubjectRow,
 }
@@ -70,7 +73,8 @@ pub async fn read_states(db: &mut Db, keys: &[Key<'_>]) -> Result<Vec<Option<Wor
                 d.version AS scored_by, d.failures, d.locked_until, d.announced, d.summary, d.sketch,
                 CASE WHEN (d.gateway, d.name) = (k.gateway, k.device) THEN d.state END AS state,
                 CASE WHEN (d.gateway, d.name) = (k.gateway, k.device) THEN d.tails END AS tails,
-                e.subject IS NOT NULL AS enrolling, (SELECT cohort_epoch FROM settings)
+                e.subject IS NOT NULL AS enrolling, (SELECT cohort_epoch FROM settings),
+                (SELECT access_epoch FROM settings)
          FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY k (name, gateway, device, place)
          JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
          LEFT JOIN enrollments e ON e.subject = s.id
@@ -86,12 +90,13 @@ fn grouped(rows: Vec<sqlx::postgres::PgRow>, count: usize) -> Result<Vec<Option<
     use sqlx::{FromRow, Row};
     let mut found = vec![None; count];
     for row in &rows {
-        let Joined { place, enrolling, cohort_epoch, subject } = Joined::from_row(row)?;
+        let Joined { place, enrolling, cohort_epoch, access_epoch, subject } = Joined::from_row(row)?;
         let worn = found[place as usize - 1].get_or_insert(Worn {
             subject,
             devices: Vec::new(),
             enrolling,
             cohort_epoch,
+            access_epoch,
         });
         if row.try_get::<Option<i64>, _>("subject")?.is_some() {
             worn.devices.push(DeviceRow::from_row(row)?);
@@ -129,6 +134,7 @@ pub async fn write(db: &mut Db, rows: &[&DeviceRow]) -> Result<Vec<(i64, String,
              SELECT subject, gateway, name, 1, heard_at, version, failures, locked_until, announced,
                     will_change, changes_at, tails IS NOT NULL, summary, state, sketch, tails
              FROM given WHERE revision = 0 AND EXISTS (SELECT FROM subjects WHERE id = subject FOR KEY SHARE)
+                 AND (gateway = '' OR EXISTS (SELECT FROM tokens t WHERE t.name = gateway FOR KEY SHARE))
              ON CONFLICT DO NOTHING
              RETURNING subject, gateway, name)
          SELECT * FROM updated UNION ALL SELECT * FROM inserted",
@@ -188,9 +194,11 @@ pub async fn review_all(db: &mut Db) -> Result<()> {
 }
 
 /// Voids the evidence that a gateway sent, of some subjects or of all. Lockouts and sketches stay.
+/// Of all, what was vouched for waits for an operator.
 pub async fn void(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
     sqlx::query(
-        "UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, tails = NULL,
+        "WITH held AS (UPDATE enrollments SET pending = false WHERE gateway = $1 AND $2::text[] IS NULL)
+         UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, tails = NULL,
              has_tails = false, will_change = true, changes_at = 0
          WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
     )

@@ -57,10 +57,13 @@ pub async fn insert(db: &mut Db, row: &EnrollmentRow) -> Result<()> {
         .map(drop)
 }
 
-/// False if it is no longer open.
+/// False if it is no longer open, or a recording was added since it was read. A gateway's samples
+/// never stop coming, so they do not count.
 pub async fn delete(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
-    let delete = sqlx::query("DELETE FROM enrollments WHERE subject = $1 AND id = $2");
-    Ok(delete.bind(row.subject).bind(&row.id).execute(db).await?.rows_affected() == 1)
+    let delete = sqlx::query(
+        "DELETE FROM enrollments WHERE subject = $1 AND id = $2 AND (gateway <> '' OR samples = $3)",
+    );
+    Ok(delete.bind(row.subject).bind(&row.id).bind(row.samples).execute(db).await?.rows_affected() == 1)
 }
 
 /// False if the enrollment is no longer open, or would hold more than `most_samples`.

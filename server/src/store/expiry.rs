@@ -36,11 +36,11 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
             "WITH expired AS (DELETE FROM signing_keys WHERE expires_at < $1 AND $2 > 0 RETURNING id)
              UPDATE settings SET access_epoch = access_epoch + 1 WHERE EXISTS (SELECT FROM expired)"
         }
-        // A lock that only an operator may clear outlives the evidence.
+        // A lock that only an operator may clear, which is the largest time, outlives the evidence.
         Kind::Devices => {
             "WITH idle AS (
-                 SELECT ctid AS place, locked_until > $1 AND failures >= 50 AS locked FROM devices
-                 WHERE heard_at < $1 AND (state IS NOT NULL OR sketch IS NOT NULL OR failures < 50) LIMIT $2),
+                 SELECT ctid AS place, locked_until = 9223372036854775807 AS locked FROM devices
+                 WHERE heard_at < $1 AND (sketch IS NOT NULL OR locked_until < 9223372036854775807) LIMIT $2),
              emptied AS (
                  UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, sketch = NULL
                  WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE locked)))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Json,
     body::Bytes,
-    extract::{Path, Query, State},
+    extract::{Path, Query, RawQuery, State},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
@@ -64,6 +64,7 @@ pub struct PositionVerdict {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct ForwardOptions {
     policy: Option<String>,
     /// Lets any of the subject's devices answer, if the session has none.
@@ -91,8 +92,12 @@ pub async fn verify(
     State(app): State<Arc<App>>,
     by: Grant<may::Verify>,
     Path(subject): Path<String>,
+    RawQuery(query): RawQuery,
     body: Bytes,
 ) -> Result<Json<Verdict>> {
+    if query.is_some_and(|query| !query.is_empty()) {
+        return Err(Error::Invalid("give device and policy in the JSON body, not in the query".into()));
+    }
     let Question { device, policy, audience, nonce } = match body.trim_ascii() {
         b"" => Question::default(),
         json => serde_json::from_slice(json)
@@ -168,6 +173,7 @@ pub async fn forward_auth(
     };
     let verdict = match app.verify(&by, request).await {
         Err(Error::UnknownSubject(_)) => return answer(StatusCode::UNAUTHORIZED, "unknown_subject"),
+        Err(Error::Invalid(_)) => return answer(StatusCode::UNAUTHORIZED, "invalid_request"),
         response => response?.answer.unwrap_or_default(),
     };
     let status = match verdict.decision() {
