@@ -15,7 +15,8 @@ pub enum Error {
     #[error("send a token, as `authorization: Bearer TOKEN`")]
     NoToken,
     #[error(
-        "the token is unknown, revoked or expired; ask an admin for a new one (an admin's own: `stridegate-server reset-admin-token`)"
+        "the token is unknown, revoked or expired; ask an admin for a new one \
+         (an admin's own: `stridegate-server reset-admin-token`)"
     )]
     BadToken,
     #[error("this needs {0}; ask an admin for a token that has it")]

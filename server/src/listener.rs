@@ -48,7 +48,8 @@ impl Bound {
         for address in [network.listen].into_iter().chain(network.http_listen) {
             ensure!(
                 address.ip().is_loopback() || network.tls_cert.is_some() || network.behind_tls_proxy,
-                "{address} is not loopback, so it needs TLS: give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy ends TLS"
+                "{address} is not loopback, so it needs TLS: give --tls-cert and --tls-key, \
+                 or --behind-tls-proxy if a proxy ends TLS"
             );
         }
         Ok(())

@@ -19,7 +19,12 @@ pub struct Settings {
 #[command(next_help_heading = "Storage")]
 pub struct Storage {
     /// Holds the embedded database and admin.token
-    #[arg(long, env = "STRIDEGATE_DATA_DIR", value_name = "DIR", default_value_os_t = stridegate::local::data_dir())]
+    #[arg(
+        long,
+        env = "STRIDEGATE_DATA_DIR",
+        value_name = "DIR",
+        default_value_os_t = stridegate::local::data_dir()
+    )]
     pub data_dir: PathBuf,
 
     /// Your own Postgres, in place of the embedded one
@@ -31,11 +36,22 @@ pub struct Storage {
     pub database_password_file: Option<PathBuf>,
 
     /// Connections to it, at most
-    #[arg(long, env = "STRIDEGATE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        env = "STRIDEGATE_DATABASE_CONNECTIONS",
+        value_name = "N",
+        default_value_t = 16,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     pub database_connections: u32,
 
     /// The key to all stored movement; replicas share it. Back it up, apart from the data
-    #[arg(long, env = "STRIDEGATE_MASTER_KEY_FILE", value_name = "FILE", default_value_os_t = stridegate::local::config_dir().join("master.key"))]
+    #[arg(
+        long,
+        env = "STRIDEGATE_MASTER_KEY_FILE",
+        value_name = "FILE",
+        default_value_os_t = stridegate::local::config_dir().join("master.key")
+    )]
     pub master_key_file: PathBuf,
 }
 
@@ -75,15 +91,33 @@ pub struct Tuning {
     pub issuer: String,
 
     /// How long a silent device's evidence, and the sketches that catch replays, are kept
-    #[arg(long, env = "STRIDEGATE_EVIDENCE_DAYS", value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        env = "STRIDEGATE_EVIDENCE_DAYS",
+        value_name = "N",
+        default_value_t = 30,
+        value_parser = clap::value_parser!(u16).range(1..)
+    )]
     pub evidence_days: u16,
 
     /// How long the audit log is kept
-    #[arg(long, env = "STRIDEGATE_AUDIT_DAYS", value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        env = "STRIDEGATE_AUDIT_DAYS",
+        value_name = "N",
+        default_value_t = 90,
+        value_parser = clap::value_parser!(u16).range(1..)
+    )]
     pub audit_days: u16,
 
     /// Memory for models and sketches
-    #[arg(long, env = "STRIDEGATE_CACHE_MB", value_name = "N", default_value_t = 512, value_parser = clap::value_parser!(u64).range(1..1 << 30))]
+    #[arg(
+        long,
+        env = "STRIDEGATE_CACHE_MB",
+        value_name = "N",
+        default_value_t = 512,
+        value_parser = clap::value_parser!(u64).range(1..1 << 30)
+    )]
     pub cache_mb: u64,
 
     /// A population model from `stridegate population`, in place of the shipped one

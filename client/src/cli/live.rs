@@ -187,8 +187,16 @@ impl Relay {
         let Report { stored_samples, usable_samples, dropped_samples, refused_samples, last_error, .. } =
             self.gateway.close(Duration::from_secs(10)).await;
         self.out.result(
-            json!({ "stored_samples": stored_samples, "usable_samples": usable_samples, "dropped_samples": dropped_samples, "refused_samples": refused_samples }),
-            format!("Stored {stored_samples} samples, {usable_samples} of them usable; {dropped_samples} were dropped and {refused_samples} refused."),
+            json!({
+                "stored_samples": stored_samples,
+                "usable_samples": usable_samples,
+                "dropped_samples": dropped_samples,
+                "refused_samples": refused_samples,
+            }),
+            format!(
+                "Stored {stored_samples} samples, {usable_samples} of them usable; \
+                 {dropped_samples} were dropped and {refused_samples} refused."
+            ),
         )?;
         last_error.filter(|_| stored_samples == 0).map_or(Ok(()), |error| Err(error.into()))
     }

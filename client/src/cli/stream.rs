@@ -89,21 +89,28 @@ impl Stream {
         }
         drop(bar);
         out.result(
-            json!({ "subject": self.subject, "device": self.device, "seconds": total.round(), "batches": batches, "usable_batches": usable }),
-            format!("Sent {total:.0} s as device {}: {usable} of {batches} batches held usable movement.", self.device),
+            json!({
+                "subject": self.subject,
+                "device": self.device,
+                "seconds": total.round(),
+                "batches": batches,
+                "usable_batches": usable,
+            }),
+            format!(
+                "Sent {total:.0} s as device {}: {usable} of {batches} batches held usable movement.",
+                self.device
+            ),
         )
     }
 }
 
 async fn send_patiently(client: &Client, batch: api::Batch) -> Result<api::Ack, stridegate::Error> {
     for _ in 1..TRIES {
-        match client.send(batch.clone()).await {
-            Err(error) if error.retry_after().is_some() => {
-                tokio::time::sleep(error.retry_after().unwrap_or_default().max(Duration::from_millis(300)))
-                    .await
-            }
-            outcome => return outcome,
-        }
+        let outcome = client.send(batch.clone()).await;
+        let Some(pause) = outcome.as_ref().err().and_then(stridegate::Error::retry_after) else {
+            return outcome;
+        };
+        tokio::time::sleep(pause.max(Duration::from_millis(300))).await;
     }
     client.send(batch).await
 }

@@ -168,10 +168,6 @@ impl Recording {
         &self.tracks
     }
 
-    pub fn into_tracks(self) -> Vec<Track> {
-        self.tracks
-    }
-
     /// Over all tracks.
     pub fn sample_count(&self) -> usize {
         self.tracks.iter().map(|track| track.samples.len()).sum()

@@ -174,7 +174,8 @@ service! {
 
     async fn export_subject(&self, request: Request<api::ExportSubjectRequest>) -> Answer<Self::ExportSubjectStream> {
         let json = self.0.export_subject(&grant(&request)?, request.into_inner()).await?;
-        let chunks: Vec<_> = json.chunks(EXPORT_CHUNK).map(|json| Ok(api::ExportSubjectResponse { json: json.to_vec() })).collect();
+        let response = |json: &[u8]| Ok(api::ExportSubjectResponse { json: json.to_vec() });
+        let chunks: Vec<_> = json.chunks(EXPORT_CHUNK).map(response).collect();
         Ok(Response::new(stream::iter(chunks).boxed()))
     }
 }

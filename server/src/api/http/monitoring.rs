@@ -31,7 +31,12 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
 }
 
 /// Prometheus metrics. Beyond loopback they need an operator's token.
-#[utoipa::path(get, path = "/metrics", security((), ("bearer" = [])), responses((status = 200, description = "The text format")))]
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    security((), ("bearer" = [])),
+    responses((status = 200, description = "The text format"))
+)]
 pub async fn metrics(State(shared): State<Shared>, by: Result<Grant<may::Operate>>) -> Result<Response> {
     if !shared.is_local {
         by?;
