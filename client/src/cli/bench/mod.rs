@@ -137,12 +137,11 @@ impl Bench {
             tokio::join!(load::ingest(self, crowd, &walks), load::verify_on_schedule(self, crowd));
         let (ingest, spent) = (ingest?, cpu.seconds()?);
         if self.speed > 0 {
-            let sensor_seconds =
-                ingest.answered() as f64 * f64::from(self.batch_seconds * u32::from(self.positions));
+            let in_a_batch = f64::from(self.batch_seconds * u32::from(self.positions));
             let mut figures = ingest.figures(length);
-            figures["sensor_seconds_per_second"] = json!((sensor_seconds / length.as_secs_f64()).round());
+            figures["sensor_seconds_per_second"] = json!((ingest.rate(length) * in_a_batch).round());
             figures["sensor_seconds_per_cpu_second"] =
-                json!(spent.map(|spent| (sensor_seconds / spent).round()));
+                json!(spent.map(|spent| (ingest.answered() as f64 * in_a_batch / spent).round()));
             phases.insert("ingest".into(), figures);
         }
         if self.verify_rate > 0 {
