@@ -11,7 +11,7 @@ use stridegate_proto as api;
 
 use super::{App, Grant, SERVER, may};
 use crate::{
-    clock::DAY,
+    clock::{DAY, HOUR},
     error::{Error, Result},
     store::{self, Db, signing_keys::SigningKeyRow},
     vault::{MasterKey, Place, unique_id},
@@ -21,7 +21,7 @@ const LIFETIME_SECONDS: i64 = 60;
 const ROTATE_AFTER: Micros = 30 * DAY;
 
 /// A replaced key stays published this long, for the servers and caches that lag.
-const PUBLISHED_AFTER: Micros = DAY / 24;
+const PUBLISHED_AFTER: Micros = HOUR;
 
 pub(super) struct Signer {
     header: Header,

@@ -24,6 +24,9 @@ use crate::{
 /// The gateway and name of the row that inline Verify keeps its lockout and sketches in.
 pub(super) const INLINE: &str = "";
 
+/// Tries to commit a device whose row another call or server keeps changing.
+pub(super) const TRIES: usize = 8;
+
 /// Devices that one gateway may have for one subject.
 const MOST_DEVICES: usize = 16;
 

@@ -17,12 +17,15 @@ use stridegate_proto::{self as api, timestamp};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    App, Caller, Grant, may,
+    App, Caller, Grant,
+    device::TRIES,
+    may,
     queue::{self, Queue},
     scoring::{Context, Scored},
     text,
 };
 use crate::{
+    clock::DAY,
     error::{Error, Result},
     store,
 };
@@ -38,9 +41,6 @@ const LARGEST_GROUP: usize = 128;
 
 /// While batches arrive together, a worker commits no more often than this, to gather more.
 const GATHER: Duration = Duration::from_millis(50);
-
-/// Tries of a device whose row another server keeps changing.
-const TRIES: usize = 8;
 
 /// A group that takes longer has met a stalled database.
 const STALLED: Duration = Duration::from_secs(20);
@@ -159,7 +159,7 @@ impl App {
         if lead > CLOCK_TOLERANCE {
             return Err(Error::FromTheFuture(seconds(lead)));
         }
-        if samples.start() < 365 * 86_400 * SECOND {
+        if samples.start() < 365 * DAY {
             return Err(Error::BadSamples(
                 "the samples' time is not set, or not in microseconds since 1970".into(),
             ));

@@ -15,7 +15,7 @@ use stridegate_proto as api;
 
 use super::{
     App, Grant,
-    device::{Device, INLINE},
+    device::{Device, INLINE, TRIES},
     entry, may, text,
 };
 use crate::{
@@ -28,8 +28,6 @@ const LONGEST: Micros = 601 * SECOND;
 
 /// Answers that are remembered by their idempotency keys.
 const REMEMBERED: usize = 16;
-
-const TRIES: usize = 8;
 
 /// One inline call.
 struct Probe {
@@ -88,10 +86,6 @@ impl App {
         let judge = move || {
             let (key, now) = (app.master.key_of(&worn.subject)?, app.clock.now());
             let mut device = Device::find(&worn, INLINE, INLINE, &key)?;
-            let audit = |answer: &Answer, note| {
-                let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
-                vec![entry(now, &probe.caller, "verify.inline", &worn.subject.name, detail)]
-            };
             let locked = device.row.lockout().is_locked(now);
             let (answer, note) = if worn.subject.suspended {
                 (Answer::bare(Reason::Suspended), "")
@@ -118,7 +112,8 @@ impl App {
             };
             device.row.heard_at = now;
             let mut update = device.seal(&key)?;
-            update.audit = audit(&answer, note);
+            let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
+            update.audit = vec![entry(now, &probe.caller, "verify.inline", &worn.subject.name, detail)];
             Ok::<_, Error>((answer, update))
         };
         let (answer, update) = self.compute(judge).await??;
