@@ -79,11 +79,9 @@ pub async fn set_suspended(db: &mut Db, id: i64, suspended: bool) -> Result<()> 
 }
 
 /// Makes `version` the present model, or marks that its bytes have changed.
-pub async fn set_version(db: &mut Db, id: i64, version: i32) -> Result<SubjectRow> {
-    let update = sqlx::query_as(
-        "UPDATE subjects SET version = $2, model_stamp = model_stamp + 1 WHERE id = $1 RETURNING *",
-    );
-    update.bind(id).bind(version).fetch_one(db).await
+pub async fn set_version(db: &mut Db, id: i64, version: i32) -> Result<()> {
+    let update = sqlx::query("UPDATE subjects SET version = $2, model_stamp = model_stamp + 1 WHERE id = $1");
+    update.bind(id).bind(version).execute(db).await.map(drop)
 }
 
 pub async fn delete(db: &mut Db, id: i64) -> Result<()> {
