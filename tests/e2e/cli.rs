@@ -1,49 +1,9 @@
 //! The two binaries, as an operator uses them.
 
-use std::{
-    io::Write,
-    process::{Command, Output, Stdio},
-};
+use std::{io::Write, process::Stdio};
 
 use serde_json::Value;
 use stridegate_tests::*;
-
-struct Shell {
-    server: Process,
-    site: Site,
-}
-
-impl Shell {
-    async fn new() -> Self {
-        let site = Site::new().await;
-        Self { server: Process::start(&site).await, site }
-    }
-
-    /// `line` is split at spaces, and runs in the site's folder.
-    fn command(&self, line: &str) -> Command {
-        let mut command = binary("stridegate");
-        command.args(line.split(' ')).current_dir(self.site.path(""));
-        command
-            .env("STRIDEGATE_SERVER", self.server.url())
-            .env("STRIDEGATE_DATA_DIR", self.site.path("data"));
-        command
-    }
-
-    fn run(&self, line: &str) -> Output {
-        self.command(line).output().unwrap()
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str, code: i32) -> Value {
-        let output = self.run(&format!("{line} --json"));
-        assert_eq!(output.status.code(), Some(code), "{line}: {output:?}");
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
-    fn simulate(&self, file: &str, flags: &str) {
-        self.site.write(file, self.run(&format!("simulate {flags}")).stdout);
-    }
-}
 
 #[tokio::test]
 async fn the_main_job_and_its_exit_codes() {

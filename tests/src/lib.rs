@@ -7,10 +7,12 @@
 
 mod process;
 mod rig;
+mod shell;
 mod site;
 
 pub use process::{Process, binary};
 pub use rig::{Device, Rig};
+pub use shell::Shell;
 pub use site::Site;
 use stridegate::api;
 use stridegate_engine::{Part, simulate::Walker};

@@ -1,6 +1,7 @@
 //! The real binaries, as processes of their own.
 
 use std::{
+    fs,
     net::TcpListener,
     process::{Child, Command, ExitStatus, Stdio},
 };
@@ -24,16 +25,35 @@ pub fn binary(name: &str) -> Command {
 
 impl Process {
     pub async fn start(site: &Site) -> Self {
-        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        Self::start_at(site, free.to_string()).await
+        Self::start_at(site, free_address()).await
     }
 
     pub async fn start_at(site: &Site, address: String) -> Self {
-        let child = binary("stridegate-server")
-            .args(["serve", "--log", "error"])
+        let mut command = binary("stridegate-server");
+        command.args(["serve", "--log", "error"]).args(site.arguments(&address));
+        Self::spawn(command, address).await
+    }
+
+    /// It logs as by default, to the site's file `log`, and may have only so many files open.
+    pub async fn start_logging(site: &Site, open_files: u32) -> Self {
+        let (mut command, address) = (Command::new("sh"), free_address());
+        command
+            .args(["-c", &format!("ulimit -n {open_files} && exec \"$@\""), "sh"])
+            .arg(binary("stridegate-server").get_program())
+            .arg("serve")
             .args(site.arguments(&address))
-            .spawn()
-            .unwrap();
+            .stderr(fs::File::create(site.path("log")).unwrap());
+        Self::spawn(command, address).await
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        1024 * line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
+    }
+
+    async fn spawn(mut command: Command, address: String) -> Self {
+        let child = command.spawn().unwrap();
         let mut process = Self { child, address };
         eventually("the server listens", async || {
             assert_eq!(process.child.try_wait().unwrap(), None, "the server ended");
@@ -59,4 +79,8 @@ impl Drop for Process {
         drop(self.child.kill());
         drop(self.child.wait());
     }
+}
+
+fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
