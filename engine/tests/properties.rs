@@ -85,7 +85,7 @@ proptest! {
     }
 
     #[test]
-    fn a_clock_that_jumps_back_only_makes_a_gap(jump in SECOND..30 * SECOND) {
+    fn a_clock_that_jumps_back_only_makes_a_gap(jump in prop_oneof![SECOND..90 * SECOND, SECOND..86_400 * SECOND]) {
         let walk = samples(&alice().walk(100.0..160.0));
         let jumped = in_pocket(walk.iter().enumerate().map(|(n, s)| Sample { at: s.at - if n < 1500 { 0 } else { jump }, ..*s }));
         prop_assert!(samples(&jumped).iter().map(|s| s.value).eq(walk.iter().map(|s| s.value)));

@@ -47,7 +47,7 @@ fn add_gravity(linear: &mut Reading, gravity: &Reading) -> Result<(), Problem> {
     if let ([track], [pull], false) =
         (linear.recording.tracks(), gravity.recording.tracks(), linear.sensors[0].gravity)
     {
-        let total = Track::new(track.position(), with_gravity(track.samples(), pull.samples()))?;
+        let total = Track::new(track.position(), with_gravity(track, pull))?;
         linear.recording = Recording::new(vec![total])?;
         linear.sensors[0].gravity = true;
     }
@@ -55,11 +55,12 @@ fn add_gravity(linear: &mut Reading, gravity: &Reading) -> Result<(), Problem> {
 }
 
 /// Adds to each of `linear` the sample of `gravity` that is next in time, or else its last.
-pub(crate) fn with_gravity(linear: &[Sample], gravity: &[Sample]) -> Vec<Sample> {
+pub(crate) fn with_gravity(linear: &Track, gravity: &Track) -> Vec<Sample> {
+    let gravity = gravity.samples();
     let total = |sample: &Sample| {
         let next = gravity.partition_point(|pull| pull.at < sample.at);
         let pull = gravity.get(next).or(gravity.last())?.value;
         Some(Sample { value: std::array::from_fn(|axis| sample.value[axis] + pull[axis]), ..*sample })
     };
-    linear.iter().filter_map(total).collect()
+    linear.samples().iter().filter_map(total).collect()
 }

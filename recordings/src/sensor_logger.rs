@@ -50,7 +50,7 @@ impl Message {
         let samples = if !total.is_empty() {
             total
         } else if !linear.is_empty() && !gravity.is_empty() {
-            with_gravity(&linear, &gravity)
+            with_gravity(&Track::new(position, linear)?, &Track::new(position, gravity)?)
         } else if !raw.is_empty() {
             let unit = if Levels::of(&raw).mean() < 4.0 { Unit::G } else { Unit::MetresPerSecondSquared };
             raw.iter_mut().for_each(|s| s.value = s.value.map(|v| v * unit.in_metres_per_second_squared()));
@@ -69,8 +69,6 @@ impl Message {
             Some(Sample { at: (entry.time / 1000.0) as i64, value })
         };
         let named = self.payload.iter().filter(|entry| entry.name.eq_ignore_ascii_case(name));
-        let mut samples: Vec<_> = named.filter_map(sample).collect();
-        samples.sort_by_key(|sample| sample.at);
-        samples
+        named.filter_map(sample).collect()
     }
 }
