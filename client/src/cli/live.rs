@@ -9,7 +9,10 @@ use anyhow::{Context, bail, ensure};
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS, Transport};
 use serde_json::json;
 use stridegate::{Client, Gateway, GatewayOptions, Report, new_stream_id};
-use stridegate_engine::{Micros, SECOND, signal::Recording};
+use stridegate_engine::{
+    Micros, SECOND,
+    signal::{LONGEST_STEP, Recording},
+};
 use stridegate_recordings::{LiveReader, Problem, sensor_logger::Message};
 use tokio::sync::mpsc;
 
@@ -26,9 +29,16 @@ const LINES_AT_ONCE: usize = 1 << 18;
 struct Relay {
     gateway: Gateway,
     out: Output,
-    /// What is added to the source's times, and the last of those.
-    anchor: Option<(Micros, Micros)>,
+    anchor: Option<Anchor>,
     told: Report,
+}
+
+#[derive(Clone, Copy)]
+struct Anchor {
+    /// What is added to the source's times.
+    shift: Micros,
+    /// The last of those times.
+    last: Micros,
 }
 
 pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow::Result<()> {
@@ -143,15 +153,19 @@ impl Relay {
         Self { gateway: Gateway::start(client.clone(), options), out, anchor: None, told: Report::default() }
     }
 
-    /// The source's clock may count from anywhere, so its first samples are taken to end now, and so
-    /// are those after it jumps. A source that runs a little ahead is held back.
+    /// The source's clock may count from anywhere, so its first samples are taken to end now. So are
+    /// those after it jumps, but never before what was passed on already. A source that runs ahead is
+    /// held back.
     async fn pass(&mut self, samples: Recording) -> anyhow::Result<()> {
-        let (now, end) = (jiff::Timestamp::now().as_microsecond(), samples.end());
-        let follows = |(shift, last): &(Micros, Micros)| {
-            end > last - SECOND && samples.start() + shift < now + 10 * SECOND
+        let (now, start, end) = (jiff::Timestamp::now().as_microsecond(), samples.start(), samples.end());
+        let shift = match self.anchor {
+            None => now - end,
+            Some(Anchor { shift, last }) if start > last - SECOND && start + shift < now + 10 * SECOND => {
+                shift
+            }
+            Some(Anchor { shift, last }) => (now - end).max(last + shift + 2 * LONGEST_STEP - start),
         };
-        let shift = self.anchor.filter(follows).map_or(now - end, |(shift, _)| shift);
-        self.anchor = Some((shift, end));
+        self.anchor = Some(Anchor { shift, last: end });
         for piece in samples.pieces(SECOND) {
             let ahead = piece.end() + shift - jiff::Timestamp::now().as_microsecond() - SECOND;
             if ahead > 0 {
