@@ -24,6 +24,7 @@ pub struct Metrics {
     pub connections: Family<Labels<1>, Gauge>,
     pub cache_lookups: Family<Labels<1>, Counter>,
     pub cache_bytes: Gauge,
+    pub housekeeping_failures: Family<Labels<1>, Counter>,
 }
 
 impl Metrics {
@@ -64,6 +65,12 @@ impl Metrics {
                 "model_cache_bytes",
                 "Size of the cached models and sketches",
                 Gauge::default(),
+            ),
+            housekeeping_failures: add(
+                r,
+                "housekeeping_failures",
+                "Failed rounds of work that the server does unasked, by chore",
+                Family::default(),
             ),
             registry,
         }

@@ -1,6 +1,9 @@
 //! What the server does without being asked. Every server does all of it; none of it minds that.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::future::join_all;
 use stridegate_engine::Micros;
@@ -8,13 +11,14 @@ use stridegate_engine::Micros;
 use super::{App, ingest::Job, scoring::TAIL_LIFETIME};
 use crate::{
     clock::DAY,
-    error::Result,
+    error::{Error, Result},
     store::{self, expiry::Kind},
 };
 
 /// Changes that Watch can still resume from.
 const CHANGES_KEPT: Micros = 7 * DAY;
 
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(30);
 const REVIEWS_AT_ONCE: i64 = 500;
 
 impl App {
@@ -44,12 +48,17 @@ impl App {
         self.spawn(async move {
             // A server that is restarted often must still get to the rare chores.
             tokio::time::sleep(pause.min(Duration::from_secs(60))).await;
+            let mut last_warning: Option<Instant> = None;
             loop {
                 // A chore that meets a stalled connection starts over on a fresh one.
                 let outcome =
                     tokio::time::timeout((20 * pause).max(Duration::from_secs(10)), work(app.clone())).await;
-                if !matches!(outcome, Ok(Ok(()))) {
-                    tracing::debug!(chore, "failed; it will be tried again");
+                if let Err(error) = outcome.unwrap_or(Err(Error::TimedOut)) {
+                    app.metrics.housekeeping_failures.get_or_create(&[("chore", chore)]).inc();
+                    if last_warning.is_none_or(|warned| warned.elapsed() >= BETWEEN_WARNINGS) {
+                        tracing::warn!(chore, %error, "housekeeping failed; it will be tried again");
+                        last_warning = Some(Instant::now());
+                    }
                 }
                 tokio::time::sleep(pause).await;
             }
@@ -65,8 +74,13 @@ impl App {
             let more = due.len() == REVIEWS_AT_ONCE as usize;
             let reviews =
                 join_all(due.into_iter().map(|device| self.ingest.ask(Job { device, batch: None }))).await;
-            if !more || reviews.iter().any(Result::is_err) {
-                return Ok(());
+            // A subject who was erased meanwhile needs no review.
+            let failure = reviews
+                .into_iter()
+                .filter_map(Result::err)
+                .find(|error| !matches!(error, Error::UnknownSubject(_)));
+            if !more || failure.is_some() {
+                return failure.map_or(Ok(()), Err);
             }
         }
     }
