@@ -47,12 +47,16 @@ impl<U: Name + Default> Decoder for BoundedDecoder<U> {
     type Error = Status;
 
     fn decode(&mut self, source: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
-        let bytes = source.copy_to_bytes(source.remaining());
-        if U::NAME.ends_with("Request") && parts(&bytes, 2) > MOST_PARTS {
-            return Err(Status::invalid_argument(format!("the request has more than {MOST_PARTS} parts")));
-        }
-        U::decode(&bytes[..]).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+        decode_bounded(&source.copy_to_bytes(source.remaining())).map(Some)
     }
+}
+
+/// Decodes one message, unless it is a request of too many parts.
+pub fn decode_bounded<M: Name + Default>(bytes: &[u8]) -> Result<M, Status> {
+    if M::NAME.ends_with("Request") && parts(bytes, 2) > MOST_PARTS {
+        return Err(Status::invalid_argument(format!("the request has more than {MOST_PARTS} parts")));
+    }
+    M::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()))
 }
 
 /// Counts length-delimited fields, `depth` levels down. It stops where the bytes are no message.

@@ -6,6 +6,7 @@ mod samples;
 
 tonic::include_proto!("stridegate.v1");
 
+pub use codec::decode_bounded;
 pub use prost_types::Timestamp;
 #[cfg(feature = "engine")]
 pub use samples::InvalidSamples;

@@ -8,6 +8,8 @@ use stridegate_proto::InvalidSamples;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
+const LONGEST_MESSAGE: usize = 600;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -29,6 +31,10 @@ pub enum Error {
     BadSamples(String),
     #[error("{0}")]
     TooLarge(String),
+    #[error("the message is over the limit of {0} bytes")]
+    MessageTooLarge(usize),
+    #[error("the request broke off; send it again")]
+    BrokenOff,
     #[error("the samples end {0:.0} s in the future; set the gateway's clock by the server's")]
     FromTheFuture(f32),
     #[error("sequence number {0} was used for earlier samples; use a new stream id when counting restarts")]
@@ -78,6 +84,8 @@ impl Error {
             Self::Invalid(_) => (Code::InvalidArgument, "INVALID_REQUEST"),
             Self::BadSamples(_) => (Code::InvalidArgument, "BAD_SAMPLES"),
             Self::TooLarge(_) => (Code::InvalidArgument, "TOO_LARGE"),
+            Self::MessageTooLarge(_) => (Code::OutOfRange, "TOO_LARGE"),
+            Self::BrokenOff => (Code::Unavailable, "UNAVAILABLE"),
             Self::FromTheFuture(_) => (Code::InvalidArgument, "FROM_THE_FUTURE"),
             Self::SequenceReused(_) => (Code::AlreadyExists, "SEQUENCE_REUSED"),
             Self::UnknownSubject(_) => (Code::NotFound, "UNKNOWN_SUBJECT"),
@@ -99,18 +107,31 @@ impl Error {
         }
     }
 
+    /// What the caller is told. A parser's message may quote any amount of their input.
+    pub fn message(&self) -> String {
+        let mut message = self.to_string();
+        if message.len() > LONGEST_MESSAGE {
+            message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+            message.push('…');
+        }
+        message
+    }
+
     /// When the same call may succeed, if it may.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::RateLimited(wait) => Some(*wait),
             Self::Conflict => Some(Duration::from_millis(50)),
-            Self::Overloaded | Self::TimedOut | Self::Unavailable => Some(Duration::from_secs(1)),
+            Self::Overloaded | Self::TimedOut | Self::BrokenOff | Self::Unavailable => {
+                Some(Duration::from_secs(1))
+            }
             _ => None,
         }
     }
 
     pub fn http_status(&self) -> StatusCode {
         match self.kind().0 {
+            _ if matches!(self, Self::MessageTooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
@@ -136,7 +157,7 @@ impl From<Error> for Status {
         if let Some(wait) = error.retry_after() {
             details.set_retry_info(Some(wait));
         }
-        Self::with_error_details(code, error.to_string(), details)
+        Self::with_error_details(code, error.message(), details)
     }
 }
 

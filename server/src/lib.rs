@@ -6,6 +6,7 @@ mod database;
 pub mod demo;
 mod error;
 mod files;
+mod guests;
 mod listener;
 mod metrics;
 pub mod offline;
@@ -22,7 +23,7 @@ use stridegate_engine::population::Population;
 
 use crate::{
     database::Database,
-    listener::{Bound, Listener},
+    listener::{Bound, Connections, Listener},
     services::App,
     settings::Settings,
 };
@@ -46,6 +47,7 @@ impl Server {
             }
         };
         Bound::check(&network)?;
+        let connections = Arc::new(Connections::new().context("cannot raise the limit of open files")?);
         let database = Database::open(&storage, true).await?;
         let serve = async {
             database.initialise(&storage, clock.now()).await?;
@@ -56,8 +58,11 @@ impl Server {
             let app = App::start(database.store.clone(), master, population, tuning, clock).await?;
             let is_local =
                 !network.behind_tls_proxy && network.http_listen.is_some_and(|at| at.ip().is_loopback());
-            let http = http.map(|bound| bound.serve(api::http(&app, is_local))).transpose()?;
-            anyhow::Ok((grpc.serve(api::grpc(&app)?)?, http, app))
+            let capacity = Arc::new(api::Capacity::new());
+            let http = http
+                .map(|bound| bound.serve(api::http(&app, &capacity, is_local), &connections))
+                .transpose()?;
+            anyhow::Ok((grpc.serve(api::grpc(&app, &capacity)?, &connections)?, http, app))
         };
         match serve.await {
             Ok((grpc, http, app)) => Ok(Self { app, database, grpc, http }),
@@ -82,9 +87,8 @@ impl Server {
     /// Lets calls in flight end, writes what is pending, and closes the database.
     pub async fn stop(self) -> anyhow::Result<()> {
         self.app.closing.cancel();
-        let stopped =
-            futures::future::try_join_all([self.grpc].into_iter().chain(self.http).map(Listener::stop)).await;
+        futures::future::join_all([self.grpc].into_iter().chain(self.http).map(Listener::stop)).await;
         self.app.stop().await;
-        self.database.close().await.and(stopped.map(drop))
+        self.database.close().await
     }
 }

@@ -88,7 +88,9 @@ async fn main() -> ExitCode {
 async fn run(Arguments { command, log, log_json }: Arguments) -> anyhow::Result<()> {
     let level = if matches!(command, Command::Serve(_)) { &log } else { "warn" };
     let logger = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_new(format!("warn,sqlx=error,stridegate_server={level}"))?)
+        .with_env_filter(EnvFilter::try_new(format!(
+            "warn,sqlx=error,rustls=off,h2=off,stridegate_server={level}"
+        ))?)
         .with_writer(io::stderr)
         .log_internal_errors(false);
     if log_json {

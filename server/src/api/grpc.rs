@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use axum::Router;
+use axum::{Router, middleware::from_fn_with_state};
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
     future::{BoxFuture, ready},
@@ -18,18 +18,25 @@ use stridegate_proto::{
     ingest_service_server::*, policy_service_server::*, subject_service_server::*, token_service_server::*,
     verify_service_server::*,
 };
+use tokio::sync::mpsc::{self, error::TrySendError};
 use tonic::{Code, Request, Response, Status, Streaming, service::Routes};
 use tonic_health::ServingStatus;
 
-use super::layers::{self, Protocol};
+use super::{
+    admission::{Admission, Capacity, Incoming, Route, Takes, admit},
+    bodies::{Messages, PREFIX},
+    observation::{Observer, observe},
+};
 use crate::{
     error::{Error, Result},
+    listener::WINDOW,
     services::{App, Caller, Grant, Permission, may},
 };
 
 /// Batches of one call that are scored while earlier ones await their commit.
 const BATCHES_IN_FLIGHT: usize = 64;
 
+const LARGEST_MESSAGE_WITHOUT_SAMPLES: usize = 4 << 20;
 const EXPORT_CHUNK: usize = 1 << 20;
 
 /// The path of every method of the API.
@@ -47,7 +54,7 @@ struct Api(Arc<App>);
 type Answer<T> = Result<Response<T>, Status>;
 type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
-pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
+pub fn router(app: &Arc<App>, capacity: &Arc<Capacity>) -> anyhow::Result<Router> {
     let api = Api(app.clone());
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -67,20 +74,31 @@ pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
         .add_service(TokenServiceServer::new(api.clone()))
         .add_service(PolicyServiceServer::new(api.clone()))
         .add_service(AuditServiceServer::new(api));
-    let protocol = Protocol {
-        refuse: |error| Status::from(error).into_http(),
-        is_open: |path| path.starts_with("/grpc.health.v1.Health/"),
-        code: |response| {
-            code_name(
-                response
-                    .headers()
-                    .get("grpc-status")
-                    .map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes())),
-            )
-        },
-        method: |path| METHODS.get(path).and_then(|path| path.rsplit('/').next()).unwrap_or("other"),
+    let refuse = |error| Status::from(error).into_http();
+    let admission = Admission { app: app.clone(), capacity: capacity.clone(), route, refuse };
+    let observer = Observer::new(app.metrics.clone(), method_label, code_label);
+    let router = routes.into_axum_router().layer(from_fn_with_state(admission, admit));
+    Ok(router.layer(from_fn_with_state(observer, observe)))
+}
+
+fn route(path: &str) -> Route {
+    let method = path.rsplit('/').next().unwrap_or_default();
+    let (takes, largest_message) = match method {
+        "Stream" => (Takes::Batches, LARGEST_MESSAGE),
+        "Send" | "Verify" | "AddRecording" => (Takes::OneMessage, LARGEST_MESSAGE),
+        "ServerReflectionInfo" => (Takes::Messages, 4096),
+        _ => (Takes::OneMessage, LARGEST_MESSAGE_WITHOUT_SAMPLES),
     };
-    Ok(layers::wrap(routes.into_axum_router(), app, protocol))
+    Route {
+        is_open_to_guests: matches!(path, "/grpc.health.v1.Health/Check" | "/grpc.health.v1.Health/Watch"),
+        takes,
+        largest_message,
+        answers_with_a_stream: matches!(method, "Stream" | "Watch" | "ServerReflectionInfo"),
+    }
+}
+
+fn method_label(path: &str) -> &'static str {
+    METHODS.get(path).and_then(|path| path.rsplit('/').next()).unwrap_or("other")
 }
 
 async fn report_health(app: Arc<App>, reporter: tonic_health::server::HealthReporter) {
@@ -99,9 +117,11 @@ async fn report_health(app: Arc<App>, reporter: tonic_health::server::HealthRepo
     }
 }
 
-fn code_name(code: Code) -> &'static str {
+fn code_label(response: &axum::response::Response) -> &'static str {
     static NAMES: LazyLock<Vec<String>> =
         LazyLock::new(|| (0..=16).map(|code| format!("{:?}", Code::from_i32(code))).collect());
+    let code =
+        response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
     if code == Code::Ok { "OK" } else { &NAMES[code as usize] }
 }
 
@@ -131,7 +151,10 @@ service! {
     type StreamStream = Answers<api::StreamResponse>;
 
     async fn stream(&self, request: Request<Streaming<api::StreamRequest>>) -> Answer<Self::StreamStream> {
-        Ok(Response::new(acknowledge(self.0.clone(), grant(&request)?, request.into_inner())))
+        let by = grant(&request)?;
+        let batches = request.extensions().get().and_then(Incoming::take);
+        let batches = batches.ok_or_else(|| Error::internal("a stream without its messages"))?;
+        Ok(Response::new(acknowledge(self.0.clone(), by, batches)))
     }
 }
 
@@ -205,46 +228,48 @@ service! {
     }
 }
 
-/// The receiving side of a stream of batches.
-struct Incoming {
-    app: Arc<App>,
-    caller: Arc<Caller>,
-    batches: Streaming<api::StreamRequest>,
-    ending: BoxFuture<'static, Error>,
-}
+type PendingAck = BoxFuture<'static, Result<api::StreamResponse, Status>>;
 
 /// Acknowledges batches in order, until they end, the token does, or the server stops.
-fn acknowledge(
-    app: Arc<App>,
-    by: Grant<may::Ingest>,
-    batches: Streaming<api::StreamRequest>,
-) -> Answers<api::StreamResponse> {
-    let (watched, caller) = (app.clone(), Arc::clone(&by));
-    let ending = async move { watched.ending(&by).await }.boxed();
-    let next = |incoming: Option<Incoming>| async move {
-        let mut incoming = incoming?;
-        let batch = tokio::select! {
-            error = &mut incoming.ending => Err(error.into()),
-            message = incoming.batches.next() => message?.map(|message| message.batch.unwrap_or_default()),
+fn acknowledge(app: Arc<App>, by: Grant<may::Ingest>, batches: Messages) -> Answers<api::StreamResponse> {
+    let (acks, mut pending) = mpsc::channel::<PendingAck>(BATCHES_IN_FLIGHT);
+    tokio::spawn(async move {
+        let ended = tokio::select! {
+            outcome = read_batches(&app, &by, batches, &acks) => outcome,
+            error = app.ending(&by) => Err(error.into()),
+            () = acks.closed() => Ok(()),
         };
-        let queued = match batch {
-            Ok(batch) => queue(&incoming.app, &incoming.caller, batch).await.map_err(Status::from),
-            Err(status) => Err(status),
-        };
-        Some(match queued {
-            Ok(ack) => (ack, Some(incoming)),
-            Err(status) => (ready(Err(status)).boxed(), None),
-        })
-    };
-    stream::unfold(Some(Incoming { app, caller, batches, ending }), next).buffered(BATCHES_IN_FLIGHT).boxed()
+        if let Err(status) = ended {
+            drop(acks.send(ready(Err(status)).boxed()).await);
+        }
+    });
+    stream::poll_fn(move |context| pending.poll_recv(context)).then(|ack| ack).boxed()
+}
+
+async fn read_batches(
+    app: &Arc<App>,
+    caller: &Caller,
+    mut batches: Messages,
+    acks: &mpsc::Sender<PendingAck>,
+) -> Result<(), Status> {
+    while let Some(message) = batches.next().await? {
+        if message.bytes[0] != 0 {
+            return Err(Status::unimplemented("compressed messages are not supported"));
+        }
+        let request: api::StreamRequest = api::decode_bounded(&message.bytes[PREFIX..])?;
+        drop(message);
+        let ack = queue(app, caller, request.batch.unwrap_or_default()).await?;
+        if let Err(TrySendError::Full(ack)) = acks.try_send(ack) {
+            // While nothing is read, the connection holds what the gateway sends ahead.
+            let _unread = batches.budget.reserve(WINDOW)?;
+            drop(acks.send(ack).await);
+        }
+    }
+    Ok(())
 }
 
 /// A fault of the batch is a refusal in its acknowledgement. One that a retry may mend ends the call.
-async fn queue(
-    app: &Arc<App>,
-    caller: &Caller,
-    batch: api::Batch,
-) -> Result<BoxFuture<'static, Result<api::StreamResponse, Status>>> {
+async fn queue(app: &Arc<App>, caller: &Caller, batch: api::Batch) -> Result<PendingAck> {
     let by = app.reauthenticate(caller).await?.grant()?;
     by.spend()?;
     let (stream_id, sequence, clock) =
@@ -263,7 +288,7 @@ async fn queue(
                 stream_id,
                 sequence,
                 server_time: Some(api::timestamp(clock.now())),
-                refusal: Some(api::Refusal { reason: error.kind().1.to_owned(), message: error.to_string() }),
+                refusal: Some(api::Refusal { reason: error.kind().1.to_owned(), message: error.message() }),
                 ..api::Ack::default()
             },
         };

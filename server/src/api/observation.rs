@@ -1,101 +1,73 @@
-//! What every call passes through, outermost first: observing, limits, and authentication.
+//! Counts, times and logs every call.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{num::NonZeroU32, sync::Arc, time::Instant};
 
 use axum::{
-    BoxError, Router,
-    error_handling::HandleErrorLayer,
     extract::{MatchedPath, Request, State},
-    http::{HeaderValue, header::AUTHORIZATION},
-    middleware::{Next, from_fn_with_state},
+    http::HeaderValue,
+    middleware::Next,
     response::Response,
 };
-use tower::{ServiceBuilder, limit::GlobalConcurrencyLimitLayer, load_shed::error::Overloaded};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tracing::Instrument;
 
-use crate::{error::Error, services::App, vault::unique_id};
+use super::admission::Guest;
+use crate::{metrics::Metrics, vault::unique_id};
 
-/// Calls that await their response. Open streams do not count.
-const MOST_CALLS: usize = 8192;
+/// Refusals a second that are logged at `info`. The rest show only in the metrics.
+const GUEST_LINES: NonZeroU32 = NonZeroU32::new(5).unwrap();
+const CALLER_LINES: NonZeroU32 = NonZeroU32::new(100).unwrap();
 
-/// Time for a call to be received and answered, or for a stream to open.
-const DEADLINE: Duration = Duration::from_secs(60);
-
-/// What differs between gRPC and HTTP.
-#[derive(Clone, Copy)]
-pub(super) struct Protocol {
-    pub refuse: fn(Error) -> Response,
-    /// Whether a path is open to callers without a token.
-    pub is_open: fn(&str) -> bool,
-    /// A response's code, and a path's method, from bounded sets, for labels.
-    pub code: fn(&Response) -> &'static str,
-    pub method: fn(&str) -> &'static str,
+pub(super) struct Observer {
+    metrics: Arc<Metrics>,
+    /// A path's method, and a response's code, from bounded sets, for labels.
+    method: fn(&str) -> &'static str,
+    code: fn(&Response) -> &'static str,
+    guest_lines: DefaultDirectRateLimiter,
+    caller_lines: DefaultDirectRateLimiter,
 }
 
-pub(super) fn wrap(router: Router, app: &Arc<App>, protocol: Protocol) -> Router {
-    let refuse = move |error: BoxError| async move {
-        (protocol.refuse)(if error.is::<Overloaded>() { Error::Overloaded } else { Error::TimedOut })
-    };
-    router.layer(
-        ServiceBuilder::new()
-            .layer(from_fn_with_state((app.clone(), protocol), observe))
-            .layer(HandleErrorLayer::new(refuse))
-            .load_shed()
-            .layer(GlobalConcurrencyLimitLayer::new(MOST_CALLS))
-            .timeout(DEADLINE)
-            .layer(from_fn_with_state((app.clone(), protocol), authenticate)),
-    )
+impl Observer {
+    pub fn new(
+        metrics: Arc<Metrics>,
+        method: fn(&str) -> &'static str,
+        code: fn(&Response) -> &'static str,
+    ) -> Arc<Self> {
+        let [guest_lines, caller_lines] =
+            [GUEST_LINES, CALLER_LINES].map(|rate| RateLimiter::direct(Quota::per_second(rate)));
+        Arc::new(Self { metrics, method, code, guest_lines, caller_lines })
+    }
 }
 
-type Shared = State<(Arc<App>, Protocol)>;
-
-/// Runs before the body is read, so a stranger cannot make the server decode anything.
-async fn authenticate(State((app, protocol)): Shared, mut request: Request, next: Next) -> Response {
-    let header = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
-    let is_open = (protocol.is_open)(request.uri().path());
-    let _place = match app.authenticate(header).await.and_then(|caller| Ok((caller.begin_call()?, caller))) {
-        Ok((place, caller)) => {
-            request.extensions_mut().insert(caller);
-            Some(place)
-        }
-        Err(_) if is_open => None,
-        Err(error) => return (protocol.refuse)(error),
-    };
-    next.run(request).await
-}
-
-async fn observe(State((app, protocol)): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn observe(State(observer): State<Arc<Observer>>, request: Request, next: Next) -> Response {
     // A route's pattern stands in for its path, which may hold a subject's name.
-    let route = request
-        .extensions()
-        .get::<MatchedPath>()
-        .map(MatchedPath::as_str)
-        .filter(|route| !route.contains('*'));
-    let method = (protocol.method)(route.unwrap_or(request.uri().path()));
-    let traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok());
-    let traceparent = traceparent
-        .filter(|text| text.len() == 55 && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit()));
+    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    let method =
+        (observer.method)(route.filter(|route| !route.contains('*')).unwrap_or(request.uri().path()));
     let request_id = unique_id();
-    let span = tracing::info_span!("call", method, request_id, traceparent);
+    let span = tracing::info_span!("call", method, request_id, traceparent = traceparent(&request));
 
     let began = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;
-    let (code, seconds) = ((protocol.code)(&response), began.elapsed().as_secs_f64());
-    app.metrics.calls.get_or_create(&[("method", method), ("code", code)]).inc();
-    app.metrics.call_seconds.get_or_create(&[("method", method)]).observe(seconds);
-    span.in_scope(|| match code {
-        "OK" | "No Content" | "ResourceExhausted" | "Too Many Requests" => {
-            tracing::debug!(code, seconds, "answered")
-        }
-        _ => tracing::info!(code, seconds, "refused"),
-    });
-    response.headers_mut().extend(
-        HeaderValue::try_from(request_id)
-            .ok()
-            .map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)),
-    );
+    let (code, seconds) = ((observer.code)(&response), began.elapsed().as_secs_f64());
+    observer.metrics.calls.get_or_create(&[("method", method), ("code", code)]).inc();
+    observer.metrics.call_seconds.get_or_create(&[("method", method)]).observe(seconds);
+
+    let is_routine = matches!(code, "OK" | "No Content" | "ResourceExhausted" | "Too Many Requests");
+    let is_guest = response.extensions().get::<Guest>().is_some();
+    let lines = if is_guest { &observer.guest_lines } else { &observer.caller_lines };
+    if !is_routine && lines.check().is_ok() {
+        tracing::info!(parent: &span, code, seconds, "refused");
+    } else {
+        tracing::debug!(parent: &span, code, seconds, "answered");
+    }
+    if let Ok(id) = HeaderValue::try_from(request_id) {
+        response.headers_mut().insert("x-request-id", id);
+    }
     response
+}
+
+fn traceparent(request: &Request) -> Option<&str> {
+    let text = request.headers().get("traceparent")?.to_str().ok()?;
+    (text.len() == 55 && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())).then_some(text)
 }

@@ -1,45 +1,59 @@
 //! Binds an address and serves a router on it, in plain text only where that is safe.
 
-use std::{
-    io,
-    net::{SocketAddr, TcpListener},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+mod connection;
+mod tls;
+
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use axum::Router;
-use axum_server::{
-    Handle,
-    accept::NoDelayAcceptor,
-    tls_rustls::{RustlsAcceptor, RustlsConfig},
+pub use connection::{Connection, Connections};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto::Builder,
+    service::TowerToHyperService,
 };
-use rustls::{
-    RootCertStore, ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
-};
-use tokio::task::JoinHandle;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
 
 use crate::settings::Network;
+
+/// The bytes that a connection may send ahead of what has been read.
+pub const WINDOW: usize = 1 << 20;
 
 /// Time for calls in flight to end when the server stops.
 const DRAIN: Duration = Duration::from_secs(10);
 
+/// Longer than proxies keep an idle connection, as the wait for a request's headers includes that time.
+const HEADER_TIME: Duration = Duration::from_secs(100);
+
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const STREAMS_A_CONNECTION: u32 = 1024;
+const BUFFER_BYTES: usize = 64 << 10;
+const ACCEPT_QUEUE: u32 = 4096;
 
 /// An address that is ours, but not yet served.
 pub struct Bound {
     socket: TcpListener,
-    tls: Option<RustlsConfig>,
+    tls: Option<TlsAcceptor>,
 }
 
 pub struct Listener {
     pub url: String,
-    handle: Handle<SocketAddr>,
-    task: JoinHandle<io::Result<()>>,
+    service: Arc<Service>,
+}
+
+/// What the connections of one listener share.
+struct Service {
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    http: Builder<TokioExecutor>,
+    tasks: TaskTracker,
+    /// Cancelled to take no more calls, and then to end those that are left.
+    closing: CancellationToken,
+    closed: CancellationToken,
 }
 
 impl Bound {
@@ -58,66 +72,93 @@ impl Bound {
     pub fn new(address: SocketAddr, network: &Network) -> anyhow::Result<Self> {
         Self::check(network)?;
         let tls = network.tls_cert.as_deref().zip(network.tls_key.as_deref());
-        let tls =
-            tls.map(|(chain, key)| tls_config(chain, key, network.tls_client_ca.as_deref())).transpose()?;
-        let socket = TcpListener::bind(address)
-            .with_context(|| format!("cannot listen on {address}; choose another address"))?;
-        socket.set_nonblocking(true)?;
+        let tls = tls
+            .map(|(chain, key)| tls::acceptor(chain, key, network.tls_client_ca.as_deref()))
+            .transpose()?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        let listening = socket.bind(address).and_then(|()| socket.listen(ACCEPT_QUEUE));
+        let socket =
+            listening.with_context(|| format!("cannot listen on {address}; choose another address"))?;
         Ok(Self { socket, tls })
     }
 
-    pub fn serve(self, router: Router) -> anyhow::Result<Listener> {
-        let url =
-            format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?);
-        let handle = Handle::new();
-        let mut server = axum_server::from_tcp(self.socket)?.handle(handle.clone());
-        let mut http2 = server.http_builder().http2();
-        http2
-            .timer(hyper_util::rt::TokioTimer::new())
+    pub fn serve(self, router: Router, connections: &Arc<Connections>) -> anyhow::Result<Listener> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", self.socket.local_addr()?);
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(BUFFER_BYTES);
+        http.http2()
+            .timer(TokioTimer::new())
             .keep_alive_interval(KEEP_ALIVE)
-            .max_concurrent_streams(STREAMS_A_CONNECTION);
-        let service = router.into_make_service();
-        let task = match self.tls {
-            Some(tls) => tokio::spawn(
-                server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service),
-            ),
-            None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service)),
-        };
-        Ok(Listener { url, handle, task })
+            .max_concurrent_streams(STREAMS_A_CONNECTION)
+            .initial_connection_window_size(WINDOW as u32);
+        let service = Arc::new(Service {
+            router: router.with_state(()),
+            tls: self.tls,
+            http,
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        });
+        let accepting = service.clone().accept(self.socket, connections.clone());
+        service.tasks.spawn(service.closing.clone().run_until_cancelled_owned(accepting));
+        Ok(Listener { url, service })
     }
 }
 
 impl Listener {
-    pub async fn stop(self) -> anyhow::Result<()> {
-        self.handle.graceful_shutdown(Some(DRAIN));
-        Ok(self.task.await??)
+    pub async fn stop(self) {
+        let Service { tasks, closing, closed, .. } = &*self.service;
+        closing.cancel();
+        tasks.close();
+        drop(tokio::time::timeout(DRAIN, tasks.wait()).await);
+        closed.cancel();
+        tasks.wait().await;
     }
 }
 
-fn tls_config(chain: &Path, key: &Path, client_ca: Option<&Path>) -> anyhow::Result<RustlsConfig> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder =
-        ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-    let builder = match client_ca {
-        None => builder.with_no_client_auth(),
-        Some(file) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(certificates(file)?);
-            builder.with_client_cert_verifier(
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
-            )
+impl Service {
+    async fn accept(self: Arc<Self>, socket: TcpListener, connections: Arc<Connections>) {
+        loop {
+            connections.vacancy().await;
+            let (stream, peer) = match socket.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            let (service, connection) = (self.clone(), connections.open(peer.ip()));
+            self.tasks.spawn(async move {
+                tokio::select! {
+                    _ = service.serve(stream, &connection) => {}
+                    () = connection.must_be_cut() => {}
+                    () = service.closed.cancelled() => {}
+                }
+            });
         }
-    };
-    let private = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a PEM key from {}", key.display()))?;
-    let mut config = builder
-        .with_single_cert(certificates(chain)?, private)
-        .context("the TLS certificate and key do not fit")?;
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(RustlsConfig::from_config(Arc::new(config)))
-}
+    }
 
-fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
-    read.with_context(|| format!("cannot read PEM certificates from {}", file.display()))
+    /// A connection's faults are its peer's, and are not logged.
+    async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>) -> Result<(), axum::BoxError> {
+        stream.set_nodelay(true)?;
+        let stream = match &self.tls {
+            Some(tls) => Either::Left(Box::new(tls.accept(stream).await?)),
+            None => Either::Right(stream),
+        };
+        let shared = connection.clone();
+        let router = self.router.clone().map_request(move |mut request: axum::http::Request<_>| {
+            request.extensions_mut().insert(shared.clone());
+            request
+        });
+        let mut served =
+            pin!(self.http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+        tokio::select! {
+            ended = &mut served => return ended,
+            _ = self.closing.run_until_cancelled(connection.should_close()) => served.as_mut().graceful_shutdown(),
+        }
+        served.await
+    }
 }

@@ -3,11 +3,12 @@
 //! Tokens, policies and signing keys are cached as [`Rules`] under an epoch, which every change
 //! raises. The epoch is checked four times a second. If it has not been confirmed within a second,
 //! no call is let in until it is, so a revocation cannot be outlived by losing the database.
+//! The rules hold every token's hash, so a wrong token costs the database nothing.
 
 use std::{
     collections::{HashMap, HashSet},
     num::NonZeroU32,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,7 +16,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use moka::sync::Cache;
 use stridegate_engine::{Micros, trust::Policy};
 use stridegate_proto::Role;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 
 use super::{App, assertions::Signer, ingest::SAMPLES_A_TOKEN, policies};
 use crate::{
@@ -27,12 +28,15 @@ use crate::{
 const TRUSTED_FOR: Duration = Duration::from_millis(900);
 const CACHED_TOKENS: u64 = 100_000;
 
-/// Lookups of tokens that are not cached, so that guessing cannot take every connection.
+/// Lookups of tokens that are not cached, so that a change of rules cannot take every connection.
 const LOOKUPS: usize = 2;
 
-/// A quarter of what a server takes, so that one token leaves room for the rest.
+/// A part of what a server takes, so that one token leaves room for the rest.
 const CALLS_A_TOKEN: usize = 2048;
 const WATCHES_A_TOKEN: usize = 64;
+const STREAMS_A_TOKEN: usize = 20_000;
+const CONNECTIONS_A_TOKEN: usize = 8192;
+const BYTES_A_TOKEN: usize = 48 << 20;
 
 pub struct Caller {
     pub name: String,
@@ -42,30 +46,35 @@ pub struct Caller {
     pub(super) policies: Vec<String>,
     pub(super) inline: bool,
     pub(super) vouch: bool,
-    pub(super) allowance: Arc<Allowance>,
+    pub allowance: Arc<Allowance>,
     pub(super) hash: [u8; 32],
     expires_at: Micros,
 }
 
 /// A token's share of one server.
-pub(super) struct Allowance {
+pub struct Allowance {
     calls: DefaultDirectRateLimiter,
     /// Samples that may wait to be scored.
     pub samples: Arc<Semaphore>,
     pub watches: Arc<Semaphore>,
-    open_calls: Arc<Semaphore>,
+    pub open_calls: Arc<Semaphore>,
+    pub streams: Arc<Semaphore>,
+    pub connections: Arc<Semaphore>,
+    /// Bytes of requests that are being read or worked on.
+    pub bytes: Arc<Semaphore>,
 }
 
 pub(super) struct Rules {
     epochs: Epochs,
     pub policies: HashMap<String, Policy>,
     pub signer: Signer,
+    hashes: HashSet<[u8; 32]>,
     callers: Cache<[u8; 32], Arc<Caller>>,
 }
 
 pub(super) struct Access {
     rules: watch::Sender<Arc<Rules>>,
-    confirmed: Mutex<Instant>,
+    confirmed: watch::Sender<Instant>,
     refreshing: tokio::sync::Mutex<()>,
     lookups: Semaphore,
     /// By name and rate. They outlive the rules, so that a change to one token resets no other.
@@ -78,15 +87,15 @@ impl Access {
         let epochs = store::settings::epochs(&mut db).await?;
         Ok(Self {
             rules: watch::Sender::new(Arc::new(Rules::load(&mut db, epochs, master).await?)),
-            confirmed: Mutex::new(Instant::now()),
+            confirmed: watch::Sender::new(Instant::now()),
             refreshing: tokio::sync::Mutex::new(()),
             lookups: Semaphore::new(LOOKUPS),
             allowances: Cache::new(CACHED_TOKENS),
         })
     }
 
-    fn confirmed(&self) -> std::sync::MutexGuard<'_, Instant> {
-        self.confirmed.lock().unwrap_or_else(PoisonError::into_inner)
+    fn confirmed(&self) -> Instant {
+        *self.confirmed.borrow()
     }
 }
 
@@ -97,6 +106,7 @@ impl Rules {
             epochs,
             policies: policies.iter().map(|row| (row.name.clone(), policies::for_engine(row))).collect(),
             signer: Signer::new(&store::signing_keys::all(db).await?, master)?,
+            hashes: store::tokens::hashes(db).await?.into_iter().collect(),
             callers: Cache::new(CACHED_TOKENS),
         })
     }
@@ -107,10 +117,8 @@ impl Rules {
 }
 
 impl Caller {
-    /// Counts a call, and holds a place for it until the permit is dropped.
-    pub fn begin_call(&self) -> Result<OwnedSemaphorePermit> {
-        self.spend()?;
-        self.allowance.open_calls.clone().try_acquire_owned().map_err(|_| Error::Overloaded)
+    pub fn is_gateway(&self) -> bool {
+        self.role == Role::Gateway
     }
 
     /// Counts a call or a batch against the token's rate.
@@ -120,15 +128,23 @@ impl Caller {
     }
 }
 
+/// The hash of the token in an `authorization` header.
+pub fn token_hash(authorization: Option<&[u8]>) -> Option<[u8; 32]> {
+    let (scheme, secret) = authorization?.split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| sha256(secret.trim_ascii()))
+}
+
 impl App {
-    /// The caller whose `authorization` header this is.
-    pub async fn authenticate(&self, authorization: Option<&[u8]>) -> Result<Arc<Caller>> {
-        let (scheme, secret) =
-            authorization.and_then(|header| header.split_at_checked(7)).ok_or(Error::NoToken)?;
-        if !scheme.eq_ignore_ascii_case(b"bearer ") {
-            return Err(Error::NoToken);
-        }
-        self.caller(sha256(secret.trim_ascii())).await
+    pub fn knows_token(&self, hash: &[u8; 32]) -> bool {
+        self.access.rules.borrow().hashes.contains(hash)
+    }
+
+    /// Waits for the next check of the rules, as another server may have only just made the token.
+    pub async fn await_token(&self, hash: &[u8; 32]) -> Result<()> {
+        let (asked, mut checks) = (Instant::now(), self.access.confirmed.subscribe());
+        let checked = async { checks.wait_for(|confirmed| *confirmed >= asked).await.map(drop) };
+        drop(tokio::time::timeout(4 * TRUSTED_FOR, checked).await.map_err(|_| Error::Unavailable)?);
+        if self.knows_token(hash) { Ok(()) } else { Err(Error::BadToken) }
     }
 
     /// The caller as they are now, for a call that stays open.
@@ -181,7 +197,7 @@ impl App {
     }
 
     async fn confirmed_rules(&self) -> Result<Arc<Rules>> {
-        let confirmed = *self.access.confirmed();
+        let confirmed = self.access.confirmed();
         if confirmed.elapsed() > TRUSTED_FOR {
             let refresh = self.refresh_unless_confirmed_since(Instant::now() - TRUSTED_FOR);
             tokio::time::timeout(5 * TRUSTED_FOR, refresh).await.map_err(|_| Error::Unavailable)??;
@@ -191,7 +207,7 @@ impl App {
 
     async fn refresh_unless_confirmed_since(&self, since: Instant) -> Result<()> {
         let _turn = self.access.refreshing.lock().await;
-        if *self.access.confirmed() >= since {
+        if self.access.confirmed() >= since {
             return Ok(());
         }
         let mut db = self.store.connection().await?;
@@ -203,14 +219,15 @@ impl App {
         if epochs.erasure != known.erasure {
             self.models.clear();
         }
-        *self.access.confirmed() = asked;
+        self.access.confirmed.send_replace(asked);
         Ok(())
     }
 
-    async fn caller(&self, hash: [u8; 32]) -> Result<Arc<Caller>> {
+    pub async fn caller(&self, hash: [u8; 32]) -> Result<Arc<Caller>> {
         let rules = self.confirmed_rules().await?;
         let caller = match rules.callers.get(&hash) {
             Some(caller) => caller,
+            None if !rules.hashes.contains(&hash) => return Err(Error::BadToken),
             None => {
                 let turn = tokio::time::timeout(2 * TRUSTED_FOR, self.access.lookups.acquire());
                 let _turn = turn.await.map_err(|_| Error::Overloaded)?;
@@ -233,13 +250,15 @@ impl App {
     fn caller_of(&self, row: TokenRow, hash: [u8; 32]) -> Caller {
         let rate = NonZeroU32::new(row.rate_limit as u32).unwrap_or(NonZeroU32::MIN);
         let allowance = || {
-            let [samples, watches, open_calls] =
-                [SAMPLES_A_TOKEN, WATCHES_A_TOKEN, CALLS_A_TOKEN].map(|room| Arc::new(Semaphore::new(room)));
+            let room = |size| Arc::new(Semaphore::new(size));
             Arc::new(Allowance {
                 calls: RateLimiter::direct(Quota::per_second(rate)),
-                samples,
-                watches,
-                open_calls,
+                samples: room(SAMPLES_A_TOKEN),
+                watches: room(WATCHES_A_TOKEN),
+                open_calls: room(CALLS_A_TOKEN),
+                streams: room(STREAMS_A_TOKEN),
+                connections: room(CONNECTIONS_A_TOKEN),
+                bytes: room(BYTES_A_TOKEN),
             })
         };
         Caller {

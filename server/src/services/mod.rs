@@ -28,7 +28,7 @@ mod watch;
 
 use std::sync::Arc;
 
-pub use access::Caller;
+pub use access::{Caller, token_hash};
 pub use assertions::new_signing_key;
 pub use audit::{OFFLINE, SERVER, entry};
 pub use ingest::Upload;
@@ -49,7 +49,7 @@ use crate::{
 
 pub struct App {
     pub clock: Clock,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
     /// Cancelled when the server begins to stop. It ends the calls that never end by themselves.
     pub closing: CancellationToken,
     store: Store,
@@ -89,7 +89,7 @@ impl App {
             reads: verify::Reads::new(),
             verify_log: audit::VerifyLog::default(),
             watchers: Arc::new(Semaphore::new(watch::MOST_WATCHERS)),
-            metrics: Metrics::new(),
+            metrics: Arc::new(Metrics::new()),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
             workers: TaskTracker::new(),

@@ -50,7 +50,7 @@ impl App {
             )));
         }
         self.audit(&mut tx, &by.name, "token.create", &row.name, row.role.clone()).await?;
-        tx.commit().await?;
+        self.commit_access_change(tx).await?;
         Ok(api::CreateTokenResponse { token: Some(describe(row)), secret })
     }
 

@@ -27,6 +27,13 @@ pub async fn by_hash(db: &mut Db, hash: &[u8]) -> Result<Option<TokenRow>> {
         .await
 }
 
+/// Those of all secrets, present and previous.
+pub async fn hashes(db: &mut Db) -> Result<Vec<[u8; 32]>> {
+    let all =
+        "SELECT hash FROM tokens UNION ALL SELECT previous_hash FROM tokens WHERE previous_hash IS NOT NULL";
+    sqlx::query_scalar(all).fetch_all(db).await
+}
+
 /// Locks the row.
 pub async fn by_name(db: &mut Db, name: &str) -> Result<Option<TokenRow>> {
     sqlx::query_as("SELECT * FROM tokens WHERE name = $1 FOR UPDATE").bind(name).fetch_optional(db).await

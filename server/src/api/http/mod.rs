@@ -12,6 +12,7 @@ use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, FromRef, FromRequestParts},
     http::{HeaderValue, header, request::Parts},
+    middleware::{from_fn_with_state, map_response},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -24,7 +25,10 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::layers::{self, Protocol};
+use super::{
+    admission::{Admission, Capacity, Route, Takes, admit},
+    observation::{Observer, observe},
+};
 use crate::{
     error::Error,
     services::{App, Caller, Grant, Permission},
@@ -57,16 +61,43 @@ struct Failure {
     message: String,
 }
 
-pub fn router(app: &Arc<App>, is_local: bool) -> Router {
-    let protocol = Protocol {
-        refuse: Error::into_response,
-        is_open: |path| OPEN_PATHS.contains(&path),
-        code: |response| response.status().canonical_reason().unwrap_or("other"),
-        method: |route| DOCUMENT.paths.paths.get_key_value(route).map_or("other", |(route, _)| route),
+pub fn router(app: &Arc<App>, capacity: &Arc<Capacity>, is_local: bool) -> Router {
+    let route = |path: &str| Route {
+        is_open_to_guests: OPEN_PATHS.contains(&path),
+        takes: Takes::HttpBody,
+        largest_message: LARGEST_BODY,
+        answers_with_a_stream: false,
     };
-    let router = Router::from(routes().with_state(Shared { app: app.clone(), is_local }));
-    let unknown = async || Error::NotFound("there is no such path; see /openapi.json".into());
-    layers::wrap(router.fallback(unknown).layer(DefaultBodyLimit::max(LARGEST_BODY)), app, protocol)
+    let admission =
+        Admission { app: app.clone(), capacity: capacity.clone(), route, refuse: Error::into_response };
+    let observer = Observer::new(
+        app.metrics.clone(),
+        |route| DOCUMENT.paths.paths.get_key_value(route).map_or("other", |(route, _)| route),
+        |response| response.status().canonical_reason().unwrap_or("other"),
+    );
+    Router::from(routes().with_state(Shared { app: app.clone(), is_local }))
+        .fallback(async || Error::NotFound("there is no such path; see /openapi.json".into()))
+        .layer(DefaultBodyLimit::disable())
+        .layer(map_response(as_failure))
+        .layer(from_fn_with_state(admission, admit))
+        .layer(from_fn_with_state(observer, observe))
+}
+
+/// Gives the framework's own refusals, of a method, a path or a query, the documented form.
+async fn as_failure(response: Response) -> Response {
+    if !response.status().is_client_error() || response.headers().contains_key(REASON_HEADER) {
+        return response;
+    }
+    let (head, body) = response.into_parts();
+    let cause = match axum::body::to_bytes(body, 1000).await {
+        Ok(text) if !text.is_empty() => String::from_utf8_lossy(&text).into_owned(),
+        _ => format!("{}; see /openapi.json", head.status.canonical_reason().unwrap_or_default()),
+    };
+    let mut failure = (head.status, Error::Invalid(cause)).into_response();
+    failure
+        .headers_mut()
+        .extend(head.headers.get(header::ALLOW).map(|methods| (header::ALLOW, methods.clone())));
+    failure
 }
 
 fn routes() -> OpenApiRouter<Shared> {
@@ -105,8 +136,7 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, error) = (self.http_status(), self.kind().1);
         let reason = [(REASON_HEADER, error.to_ascii_lowercase())];
-        let mut response =
-            (status, reason, Json(Failure { error, message: self.to_string() })).into_response();
+        let mut response = (status, reason, Json(Failure { error, message: self.message() })).into_response();
         if let Some(wait) = self.retry_after() {
             response
                 .headers_mut()
