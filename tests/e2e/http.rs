@@ -9,7 +9,7 @@ use stridegate_tests::*;
 pub struct Reply {
     pub status: u16,
     headers: ureq::http::HeaderMap,
-    body: String,
+    pub body: String,
 }
 
 impl Reply {
@@ -130,7 +130,7 @@ async fn forward_auth_succeeds_only_on_accept_for_the_sessions_device() {
         (&["alice"], "watch", "", 403, "mismatch"),
         (&["alice"], "tablet", "", 401, "no_evidence"),
         (&["alice"], "", "", 401, "device_required"),
-        (&["alice"], "", "?any_device=true", 403, "mismatch"),
+        (&["alice"], "", "/default/any-device", 403, "mismatch"),
         (&["nobody"], "phone", "", 401, "unknown_subject"),
         (&["alice", "nobody"], "phone", "", 401, "subject_required"),
     ];
@@ -178,7 +178,7 @@ async fn every_documented_path_is_served_and_metrics_name_nobody() {
     let (rig, sso) = scene().await;
     post(&rig, VERIFY, &sso, json!({})).await;
     let document = get(&rig, "/openapi.json", &[]).await.json();
-    assert_eq!(document["paths"].as_object().unwrap().len(), 8);
+    assert_eq!(document["paths"].as_object().unwrap().len(), 10);
     for (path, operations) in document["paths"].as_object().unwrap() {
         let (method, operation) = operations.as_object().unwrap().iter().next().unwrap();
         let reply =
@@ -199,4 +199,54 @@ async fn every_documented_path_is_served_and_metrics_name_nobody() {
         assert!(metrics.contains(line), "{line} is not in {metrics}");
     }
     assert!(!metrics.contains("alice"));
+}
+
+#[tokio::test]
+async fn nothing_that_a_browser_controls_weakens_forward_auth() {
+    let (rig, _) = scene().await;
+    let sso =
+        api::Token { policies: vec!["default".into(), "lenient".into()], ..token("proxy", Role::Verifier) };
+    let bearer = format!("Bearer {}", rig.secret(sso).await);
+    let headers =
+        [("authorization", &*bearer), ("x-stridegate-subject", "alice"), ("x-stridegate-device", "phone")];
+    let status =
+        async |address: &str| get(&rig, &format!("/v1/forward-auth{address}"), &headers).await.status;
+    for address in ["?page=2&%zz", "/default?page=2", "/default?policy=strict"] {
+        assert_eq!(status(address).await, 204, "{address}");
+    }
+    for address in ["?policy=lenient", "?p%6Flicy=strict", "?page=2&any_device=true"] {
+        assert_eq!(status(address).await, 400, "{address}");
+    }
+    // A proxy that names no device may pass on the browser's, which must not hide the watch's reject.
+    assert_eq!(status("/default/any-device").await, 403);
+
+    rig.wait(200).await;
+    assert_eq!((status("/default?policy=lenient").await, status("/lenient").await), (401, 204));
+}
+
+#[tokio::test]
+async fn a_verifier_gets_no_assertion_for_an_audience_that_it_was_not_given() {
+    let (rig, sso) = scene().await;
+    assert_eq!(post(&rig, VERIFY, &sso, json!({ "device": "phone", "audience": "bank" })).await.status, 403);
+}
+
+#[tokio::test]
+async fn every_refusal_is_short_json() {
+    let (rig, sso) = scene().await;
+    let (door, long) = (rig.secret(gateway("door")).await, "x".repeat(300_000));
+    let push = "/v1/subjects/alice/sensor-logger/pocket";
+    let cases = [
+        ("POST", VERIFY, &sso, json!({ &long: 1 }).to_string(), 400),
+        ("POST", push, &door, json!({ "messageId": long }).to_string(), 400),
+        ("POST", "/v1/subjects/%ff/verify", &sso, String::new(), 400),
+        ("POST", &format!("{push}?device=a&device=b"), &door, String::new(), 400),
+        ("GET", VERIFY, &sso, String::new(), 405),
+        ("POST", push, &door, " ".repeat((8 << 20) + 1), 413),
+    ];
+    for (method, path, secret, body, status) in cases {
+        let reply =
+            request(&rig, method, path, &[("authorization", &format!("Bearer {secret}"))], body).await;
+        assert!(reply.status == status && reply.body.len() < 1000, "{path}: {}", reply.status);
+        assert!(reply.json()["error"].is_string() && reply.json()["message"].is_string(), "{path}");
+    }
 }

@@ -4,6 +4,7 @@
 
 mod monitoring;
 mod phone;
+mod proxy;
 mod sso;
 
 use std::sync::{Arc, LazyLock};
@@ -103,7 +104,9 @@ async fn as_failure(response: Response) -> Response {
 fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(sso::verify))
-        .routes(routes!(sso::forward_auth))
+        .routes(routes!(proxy::usual))
+        .routes(routes!(proxy::under_policy))
+        .routes(routes!(proxy::any_device))
         .routes(routes!(sso::public_keys))
         .routes(routes!(phone::sensor_logger))
         .routes(routes!(monitoring::live))

@@ -1,19 +1,18 @@
-//! For SSO systems and reverse proxies.
+//! For SSO systems.
 
 use std::sync::Arc;
 
 use axum::{
     Json,
     body::Bytes,
-    extract::{Path, Query, RawQuery, State},
-    http::{HeaderMap, StatusCode},
+    extract::{Path, RawQuery, State},
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
-use stridegate_proto::{self as api, Decision};
-use utoipa::{IntoParams, ToSchema};
+use stridegate_proto as api;
+use utoipa::ToSchema;
 
-use super::{Failure, REASON_HEADER};
+use super::Failure;
 use crate::{
     error::{Error, Result},
     services::{App, Grant, may},
@@ -60,15 +59,6 @@ pub struct PositionVerdict {
     evidence_seconds: f64,
     /// Whether this position speaks for the subject on its own.
     holds: bool,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct ForwardOptions {
-    policy: Option<String>,
-    /// Lets any of the subject's devices answer, if the session has none.
-    any_device: Option<bool>,
 }
 
 /// Says whether the wearer is the subject, on the streamed evidence.
@@ -126,62 +116,6 @@ pub async fn verify(
         model_version: answer.model_version,
         assertion: Some(response.assertion).filter(|assertion| !assertion.is_empty()),
     }))
-}
-
-/// For a reverse proxy: succeeds only on accept. `X-Stridegate-Reason` says why not.
-#[utoipa::path(
-    get,
-    path = "/v1/forward-auth",
-    params(
-        ("X-Stridegate-Subject" = String, Header, description = "Whose session it is"),
-        ("X-Stridegate-Device" = Option<String>, Header, description = "The session's device"),
-        ForwardOptions,
-    ),
-    security(("bearer" = [])),
-    responses(
-        (status = 204, description = "Accept"),
-        (status = 401, description = "Inconclusive, or no subject, device or valid token: ask for a stronger login"),
-        (status = 403, description = "Reject, or the token may not ask this"),
-    ),
-)]
-pub async fn forward_auth(
-    State(app): State<Arc<App>>,
-    by: Grant<may::Verify>,
-    Query(options): Query<ForwardOptions>,
-    headers: HeaderMap,
-) -> Result<Response> {
-    let answer = |status, reason: &str| {
-        Ok((status, [(REASON_HEADER, reason), ("cache-control", "no-store")]).into_response())
-    };
-    // A header that comes twice may be the client's beside the proxy's, so it counts as none.
-    let header = |name| match headers.get_all(name).iter().collect::<Vec<_>>()[..] {
-        [value] => str::from_utf8(value.as_bytes()).unwrap_or_default().to_owned(),
-        _ => String::new(),
-    };
-    let (subject, device) = (header("x-stridegate-subject"), header("x-stridegate-device"));
-    if subject.is_empty() {
-        return answer(StatusCode::UNAUTHORIZED, "subject_required");
-    }
-    if device.is_empty() && options.any_device != Some(true) {
-        return answer(StatusCode::UNAUTHORIZED, "device_required");
-    }
-    let request = api::VerifyRequest {
-        subject,
-        device,
-        policy: options.policy.unwrap_or_default(),
-        ..Default::default()
-    };
-    let verdict = match app.verify(&by, request).await {
-        Err(Error::UnknownSubject(_)) => return answer(StatusCode::UNAUTHORIZED, "unknown_subject"),
-        Err(Error::Invalid(_)) => return answer(StatusCode::UNAUTHORIZED, "invalid_request"),
-        response => response?.answer.unwrap_or_default(),
-    };
-    let status = match verdict.decision() {
-        Decision::Accept => StatusCode::NO_CONTENT,
-        Decision::Reject => StatusCode::FORBIDDEN,
-        Decision::Inconclusive | Decision::Unspecified => StatusCode::UNAUTHORIZED,
-    };
-    answer(status, &verdict.reason().name())
 }
 
 /// The public keys of signed assertions, the same on every server.
