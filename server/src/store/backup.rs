@@ -8,9 +8,10 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use sqlx::AssertSqlSafe;
 
-use super::Db;
+use super::{Db, schema};
 
-const FIRST_LINE: &str = "stridegate backup 1";
+/// The schema's version follows.
+const FIRST_LINE: &str = "stridegate backup ";
 const LAST_LINE: &str = "end";
 
 /// Each after those that it refers to.
@@ -42,7 +43,7 @@ const ROWS: usize = 100;
 /// Writes one snapshot, and returns the number of rows. `db` must be at the start of a transaction.
 pub async fn dump(db: &mut Db, out: &mut impl Write) -> anyhow::Result<u64> {
     sqlx::raw_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut *db).await?;
-    writeln!(out, "{FIRST_LINE}")?;
+    writeln!(out, "{FIRST_LINE}{}", schema::newest())?;
     let mut count = 0;
     for table in TABLES {
         let declare = format!("DECLARE rows NO SCROLL CURSOR FOR SELECT row_to_json(t)::text FROM {table} t");
@@ -68,10 +69,15 @@ pub async fn restore(db: &mut Db, backup: impl BufRead) -> anyhow::Result<u64> {
         "the database is in use already; restore into a new data folder or an empty database"
     );
     let mut lines = backup.lines();
-    ensure!(
-        lines.next().and_then(Result::ok).as_deref() == Some(FIRST_LINE),
-        "this is not a Stridegate backup"
-    );
+    let first_line = lines.next().and_then(Result::ok).unwrap_or_default();
+    let version = first_line.strip_prefix(FIRST_LINE).and_then(|version| version.parse().ok());
+    let version: i64 = version.context("this is not a Stridegate backup")?;
+    ensure!(version <= schema::newest(), "a newer Stridegate wrote this backup; restore it with that one");
+
+    // The rows go into the schema that they came from, and are then migrated as any database is.
+    let drop_all = format!("DROP TABLE _sqlx_migrations, {}", TABLES.join(", "));
+    sqlx::raw_sql(AssertSqlSafe(drop_all)).execute(&mut *db).await?;
+    schema::migrate(db, version).await?;
     sqlx::raw_sql("DELETE FROM policies").execute(&mut *db).await?;
     let mut count = 0;
     loop {
@@ -91,6 +97,7 @@ pub async fn restore(db: &mut Db, backup: impl BufRead) -> anyhow::Result<u64> {
             None => bail!("the backup is cut short, so nothing was restored"),
         }
     }
-    sqlx::raw_sql(SEQUENCES).execute(db).await?;
+    sqlx::raw_sql(SEQUENCES).execute(&mut *db).await?;
+    schema::migrate(db, schema::newest()).await?;
     Ok(count)
 }

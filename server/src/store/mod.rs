@@ -12,6 +12,7 @@ pub mod enrollments;
 pub mod expiry;
 pub mod models;
 pub mod policies;
+pub mod schema;
 pub mod settings;
 pub mod signing_keys;
 pub mod sketches;
@@ -64,7 +65,7 @@ impl Store {
             })
             .connect_with(options.disable_statement_logging())
             .await?;
-        sqlx::migrate!("./migrations").run(&pool).await?;
+        schema::migrate(&mut *pool.acquire().await?, schema::newest()).await?;
         Ok(Self { pool, embedded })
     }
 
