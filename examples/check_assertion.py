@@ -1,4 +1,4 @@
-"""Checks a signed assertion with PyJWT, and prints its subject and decision.
+"""Checks a signed assertion with PyJWT, and prints the subject whom it accepts.
 
 Usage: check_assertion.py STRIDEGATE_HTTP_URL AUDIENCE NONCE ASSERTION
 """
@@ -21,8 +21,7 @@ def main() -> None:
     )
     if claims["nonce"] != nonce:
         sys.exit("the assertion was made for another request")
-    # Rejects are signed too: a valid signature alone lets nobody in.
-    print(claims["sub"], claims["decision"])
+    print(claims["sub"])
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ async fn a_scope_hides_who_exists_and_can_be_changed_live() {
     let rescope = async |add, remove| {
         rig.admin
             .tokens()
-            .update_scope(api::UpdateScopeRequest { name: "door".into(), add, remove })
+            .update_scope(api::UpdateScopeRequest { name: "door".into(), add, remove, ..Default::default() })
             .await
             .unwrap()
     };

@@ -48,7 +48,8 @@ async fn scene() -> (Rig, String) {
     let rig = Rig::with_alice(&person(1)).await;
     rig.walk(&rig.device("watch"), &person(2), 8.0).await;
     rig.walk(&rig.device("phone"), &person(1), 8.0).await;
-    let secret = rig.secret(token("sso", Role::Verifier)).await;
+    let secret =
+        rig.secret(api::Token { audiences: vec!["portal".into()], ..token("sso", Role::Verifier) }).await;
     (rig, secret)
 }
 
@@ -85,24 +86,28 @@ async fn verify_answers_200_and_refuses_with_the_usual_codes() {
 #[tokio::test]
 async fn assertions_verify_against_the_published_keys_across_a_rotation() {
     let (rig, sso) = scene().await;
-    let mut assertions = Vec::new();
-    for _ in 0..2 {
+    let sign = async || {
+        rig.walk(&rig.device("phone"), &person(1), 8.0).await;
         let reply =
             post(&rig, VERIFY, &sso, json!({ "device": "phone", "audience": "portal", "nonce": "n-1" }))
                 .await;
-        assertions.push(reply.json()["assertion"].as_str().unwrap().to_owned());
-        rig.admin.tokens().rotate_signing_key(api::RotateSigningKeyRequest {}).await.unwrap();
-    }
+        reply.json()["assertion"].as_str().unwrap().to_owned()
+    };
+    let mut assertions = vec![sign().await];
+    rig.admin.tokens().rotate_signing_key(api::RotateSigningKeyRequest {}).await.unwrap();
+    assertions.push(sign().await);
     let published = async || {
         serde_json::from_value::<JwkSet>(get(&rig, "/.well-known/jwks.json", &[]).await.json()).unwrap()
     };
     let (keys, mut validation) = (published().await, Validation::new(Algorithm::ES256));
+    rig.wait(600).await;
+    assertions.push(sign().await);
     validation.set_audience(&["portal"]);
     let ids: Vec<_> = assertions
         .iter()
         .map(|assertion| jsonwebtoken::decode_header(assertion).unwrap().kid.unwrap())
         .collect();
-    assert_ne!(ids[0], ids[1]);
+    assert!(ids[0] == ids[1] && ids[1] != ids[2], "a key is published before it signs");
     for (assertion, id) in assertions.iter().zip(ids) {
         let claims: Value = jsonwebtoken::decode(
             assertion,
@@ -111,9 +116,9 @@ async fn assertions_verify_against_the_published_keys_across_a_rotation() {
         )
         .unwrap()
         .claims;
-        let stated =
-            ["sub", "device", "nonce", "decision", "policy"].map(|claim| claims[claim].as_str().unwrap());
-        assert_eq!(stated, ["alice", "admin/phone", "n-1", "accept", "default"]);
+        let stated = ["sub", "azp", "device", "nonce", "decision", "policy"]
+            .map(|claim| claims[claim].as_str().unwrap());
+        assert_eq!(stated, ["alice", "sso", "admin/phone", "n-1", "accept", "default"]);
         assert_eq!(claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(), 60);
     }
     rig.wait(2 * 3600).await;
@@ -225,9 +230,27 @@ async fn nothing_that_a_browser_controls_weakens_forward_auth() {
 }
 
 #[tokio::test]
-async fn a_verifier_gets_no_assertion_for_an_audience_that_it_was_not_given() {
-    let (rig, sso) = scene().await;
-    assert_eq!(post(&rig, VERIFY, &sso, json!({ "device": "phone", "audience": "bank" })).await.status, 403);
+async fn only_an_accept_is_signed_for_a_given_audience_under_a_strict_enough_policy() {
+    let (rig, _) = scene().await;
+    let policies = vec!["default".into(), "lenient".into()];
+    let sso = rig.secret(api::Token { policies, ..token("portal", Role::Verifier) }).await;
+    let ask = async |device: &str, policy: &str| {
+        let reply =
+            post(&rig, VERIFY, &sso, json!({ "device": device, "policy": policy, "audience": "bank" })).await;
+        (reply.status, reply.json()["assertion"].is_string())
+    };
+    assert_eq!(ask("phone", "default").await, (403, false));
+
+    let giving = api::UpdateScopeRequest {
+        name: "portal".into(),
+        add_audiences: vec!["bank".into()],
+        ..Default::default()
+    };
+    rig.admin.tokens().update_scope(giving).await.unwrap();
+    assert_eq!(ask("phone", "default").await, (200, true));
+    assert_eq!(ask("watch", "default").await, (200, false));
+    assert_eq!(ask("tablet", "default").await, (200, false));
+    assert_eq!(ask("phone", "lenient").await, (400, false));
 }
 
 #[tokio::test]

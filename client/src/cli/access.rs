@@ -32,6 +32,9 @@ Examples:
         /// The policies that a verifier may use; default and strict if none is given
         #[arg(long = "policy", value_name = "NAME", num_args = 1..)]
         policies: Vec<String>,
+        /// Those for which it may ask for a signed assertion
+        #[arg(long = "audience", value_name = "NAME", num_args = 1..)]
+        audiences: Vec<String>,
         /// Let it verify recordings of its own, which lets it try movement and see the outcome
         #[arg(long)]
         inline: bool,
@@ -47,7 +50,7 @@ Examples:
     },
     /// List tokens by name
     List,
-    /// Change a live token's subjects
+    /// Change a live token's subjects and audiences
     Scope {
         name: String,
         /// Subjects to add
@@ -56,6 +59,12 @@ Examples:
         /// Subjects to remove
         #[arg(long, value_name = "ID", num_args = 1..)]
         remove: Vec<String>,
+        /// Audiences of signed assertions to add
+        #[arg(long = "add-audience", value_name = "NAME", num_args = 1..)]
+        add_audiences: Vec<String>,
+        /// Audiences to remove
+        #[arg(long = "remove-audience", value_name = "NAME", num_args = 1..)]
+        remove_audiences: Vec<String>,
     },
     /// Give a token a new secret, and print it
     Rotate {
@@ -108,6 +117,7 @@ impl Token {
                 subjects,
                 all_subjects,
                 policies,
+                audiences,
                 inline,
                 vouch,
                 rate_limit,
@@ -121,6 +131,7 @@ impl Token {
                     subjects,
                     all_subjects,
                     policies,
+                    audiences,
                     inline,
                     vouch,
                     rate_limit,
@@ -142,9 +153,15 @@ impl Token {
                     }
                 }
             }
-            Self::Scope { name, add, remove } => {
+            Self::Scope { name, add, remove, add_audiences, remove_audiences } => {
                 let token = service
-                    .update_scope(api::UpdateScopeRequest { name, add, remove })
+                    .update_scope(api::UpdateScopeRequest {
+                        name,
+                        add,
+                        remove,
+                        add_audiences,
+                        remove_audiences,
+                    })
                     .await?
                     .into_inner()
                     .token
@@ -203,7 +220,14 @@ impl Policy {
 
 pub async fn rotate_signing_key(client: &Client, out: Output) -> anyhow::Result<()> {
     let rotated = client.tokens().rotate_signing_key(api::RotateSigningKeyRequest {}).await?.into_inner();
-    out.result(json::of(&rotated), format!("Assertions are signed with the key {} now.", rotated.key_id))
+    out.result(
+        json::of(&rotated),
+        format!(
+            "The key {} is published, and signs from {}.",
+            rotated.key_id,
+            output::time(rotated.start_time)
+        ),
+    )
 }
 
 /// The secret alone goes to standard output, so that a script can capture it.
@@ -231,7 +255,9 @@ fn token_table(tokens: &[api::Token]) -> String {
             .into_iter()
             .filter(|(_, held)| *held)
             .map(|(name, _)| name.to_owned());
-        let also = permissions.chain(token.policies.iter().map(|name| format!("policy {name}"))).join(", ");
+        let policies = token.policies.iter().map(|name| format!("policy {name}"));
+        let audiences = token.audiences.iter().map(|name| format!("audience {name}"));
+        let also = permissions.chain(policies).chain(audiences).join(", ");
         [token.name.clone(), token.role().name(), subjects, also, output::time(token.expire_time)]
     })
 }

@@ -69,7 +69,7 @@ enum Command {
     /// List and edit the policies that Verify judges by
     #[command(subcommand)]
     Policy(access::Policy),
-    /// Sign assertions with a new key from now on
+    /// Publish a new key for assertions, which signs from ten minutes later
     RotateSigningKey,
     Audit(audit::Audit),
     /// Succeed if the server and its database answer; needs no token

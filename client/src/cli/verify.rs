@@ -40,7 +40,7 @@ pub struct Verify {
     #[arg(long)]
     policy: Option<String>,
 
-    /// Ask for a signed assertion, made out to this audience
+    /// On accept, also print a signed assertion for this audience, which the token must have been given
     #[arg(long)]
     audience: Option<String>,
 

@@ -33,6 +33,19 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// Whether this policy asks at least as much as `other`, in every respect.
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
+        let enough_positions = match (self.positions, other.positions) {
+            (Some(own), Some(others)) => own >= others,
+            (Some(own), None) => own >= 2,
+            (None, others) => others.is_none_or(|others| others <= 1),
+        };
+        enough_positions
+            && self.false_accept_rate <= other.false_accept_rate
+            && self.max_age <= other.max_age
+            && self.least_seconds >= other.least_seconds
+    }
+
     pub fn judge(&self, summary: &Summary, now: Micros) -> Answer {
         let idle = summary.obstacle.unwrap_or(Reason::NoMovement);
         let Some(newest) = summary.newest() else { return Answer::bare(idle) };

@@ -44,6 +44,7 @@ pub struct Caller {
     /// None means all subjects.
     pub(super) scope: Option<HashSet<String>>,
     pub(super) policies: Vec<String>,
+    pub(super) audiences: Vec<String>,
     pub(super) inline: bool,
     pub(super) vouch: bool,
     pub allowance: Arc<Allowance>,
@@ -268,6 +269,7 @@ impl App {
             scope: (!row.all_subjects).then(|| row.subjects.into_iter().collect()),
             name: row.name,
             policies: row.policies,
+            audiences: row.audiences,
             inline: row.inline,
             vouch: row.vouch,
             hash,

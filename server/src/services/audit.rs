@@ -11,6 +11,7 @@ use crate::{
     store::{
         self, Db,
         audit::{AuditRow, Search},
+        subjects::SubjectRow,
     },
 };
 
@@ -24,15 +25,37 @@ const MOST_WAITING: usize = 200_000;
 #[derive(Default)]
 pub(super) struct VerifyLog(Mutex<Vec<AuditRow>>);
 
-pub fn entry(at: Micros, actor: &str, action: &str, target: &str, detail: String) -> AuditRow {
-    AuditRow {
-        id: 0,
-        at,
-        actor: actor.to_owned(),
-        action: action.to_owned(),
-        target: target.to_owned(),
-        detail,
+/// What an entry is about.
+pub enum Target<'a> {
+    Subject(&'a SubjectRow),
+    /// A token, a policy or a key.
+    Named(&'a str),
+}
+
+impl<'a> From<&'a SubjectRow> for Target<'a> {
+    fn from(subject: &'a SubjectRow) -> Self {
+        Self::Subject(subject)
     }
+}
+
+impl<'a> From<&'a str> for Target<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Named(name)
+    }
+}
+
+pub fn entry<'a>(
+    at: Micros,
+    actor: &str,
+    action: &str,
+    target: impl Into<Target<'a>>,
+    detail: String,
+) -> AuditRow {
+    let (target, subject) = match target.into() {
+        Target::Subject(subject) => (subject.name.clone(), Some(subject.id)),
+        Target::Named(name) => (name.to_owned(), None),
+    };
+    AuditRow { id: 0, at, actor: actor.to_owned(), action: action.to_owned(), target, detail, subject }
 }
 
 impl VerifyLog {
@@ -65,10 +88,13 @@ impl App {
         _: &Grant<may::Operate>,
         request: api::SearchAuditRequest,
     ) -> Result<api::SearchAuditResponse> {
+        let target = text::note("target", &request.target, 200)?;
+        let holder = store::subjects::find(&mut *self.store.connection().await?, target).await?;
         let search = Search {
             actor: text::note("actor", &request.actor, 200)?,
             action: text::note("action", &request.action, 200)?,
-            target: text::note("target", &request.target, 200)?,
+            target,
+            subject: holder.filter(|holder| holder.name == target).map(|holder| holder.id),
             since: request.since.map_or(0, api::micros),
         };
         let before = match request.page_token.as_str() {
@@ -92,12 +118,12 @@ impl App {
         Ok(api::SearchAuditResponse { entries: rows.into_iter().map(describe).collect(), next_page_token })
     }
 
-    pub(super) async fn audit(
+    pub(super) async fn audit<'a>(
         &self,
         db: &mut Db,
         actor: &str,
         action: &str,
-        target: &str,
+        target: impl Into<Target<'a>>,
         detail: String,
     ) -> Result<()> {
         Ok(store::audit::append(db, &[entry(self.clock.now(), actor, action, target, detail)]).await?)

@@ -87,7 +87,7 @@ impl App {
             ..EnrollmentRow::default()
         };
         store::enrollments::insert(&mut tx, &row).await?;
-        self.audit(&mut tx, &by.name, "enrollment.open", &subject.name, format!("gateway {:?}", row.gateway))
+        self.audit(&mut tx, &by.name, "enrollment.open", &subject, format!("gateway {:?}", row.gateway))
             .await?;
         tx.commit().await?;
         Ok(api::OpenEnrollmentResponse { enrollment_id: row.id })
@@ -109,14 +109,8 @@ impl App {
                 "an enrollment holds at most {MOST_SAMPLES} samples; finish it with what it has"
             )));
         }
-        self.audit(
-            &mut tx,
-            &by.name,
-            "enrollment.record",
-            &subject.name,
-            format!("{} samples", part.samples),
-        )
-        .await?;
+        self.audit(&mut tx, &by.name, "enrollment.record", &subject, format!("{} samples", part.samples))
+            .await?;
         tx.commit().await?;
         Ok(api::AddRecordingResponse {})
     }
@@ -171,7 +165,7 @@ impl App {
         if subject.version == 0 {
             store::subjects::delete(&mut tx, subject.id).await?;
         }
-        self.audit(&mut tx, &by.name, "enrollment.abandon", &subject.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, "enrollment.abandon", &subject, String::new()).await?;
         tx.commit().await?;
         Ok(api::AbandonEnrollmentResponse {})
     }
@@ -243,14 +237,13 @@ impl App {
                 &mut tx,
                 actor,
                 "enroll.override",
-                &subject.name,
+                subject,
                 format!("{}: {override_reason}", doubt.why),
             )
             .await?;
         }
         let detail = format!("version {version}, {method}, consent {:?}", about.consent);
-        self.audit(&mut tx, actor, if open.adds { "enroll.add" } else { "enroll" }, &subject.name, detail)
-            .await?;
+        self.audit(&mut tx, actor, if open.adds { "enroll.add" } else { "enroll" }, subject, detail).await?;
         tx.commit().await?;
 
         let short = trained.survey.coverage().into_iter().filter(|coverage| coverage.missing_seconds() > 0.0);

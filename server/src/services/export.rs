@@ -42,7 +42,7 @@ impl App {
         let mut tx = self.store.begin().await?;
         let subject = subject(&mut tx, &request.subject).await?;
         let key = self.master.key_of(&subject)?;
-        self.audit(&mut tx, &by.name, "export", &subject.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, "export", &subject, String::new()).await?;
 
         let mut enrollment = Value::Null;
         if let Some(open) = store::enrollments::find(&mut tx, subject.id).await? {
@@ -51,7 +51,7 @@ impl App {
         let pages = store::sketches::after(&mut tx, &[(subject.id, 0)]).await?;
         let sketches: Vec<Sketch> =
             pages.iter().map(|page| key.open(Place::SketchPage, &page.sketch)).try_collect()?;
-        let search = Search { target: &subject.name, ..Search::default() };
+        let search = Search { target: &subject.name, subject: Some(subject.id), ..Search::default() };
         let about = json!({
             "subject": subject.name,
             "aliases": store::subjects::aliases(&mut tx, subject.id).await?,
@@ -78,6 +78,9 @@ impl App {
                 break;
             }
         }
+        // A token may share the name, and the last change of an earlier subject who had it is kept.
+        audit.retain(|entry| entry.subject.is_some());
+        changes.retain(|change| change.at >= subject.created_at);
         self.compute(move || serde_json::to_vec(&Document { about, changes, audit }))
             .await?
             .map_err(Error::internal)

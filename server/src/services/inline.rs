@@ -113,7 +113,7 @@ impl App {
             device.row.heard_at = now;
             let mut update = device.seal(&key)?;
             let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
-            update.audit = vec![entry(now, &probe.caller, "verify.inline", &worn.subject.name, detail)];
+            update.audit = vec![entry(now, &probe.caller, "verify.inline", &worn.subject, detail)];
             Ok::<_, Error>((answer, update))
         };
         let (answer, update) = self.compute(judge).await??;

@@ -40,7 +40,7 @@ impl App {
         let versions = store::models::versions(&mut db, subject.id).await?;
         let enrolling = store::enrollments::find(&mut db, subject.id).await?.is_some();
         let devices = store::devices::of_subject(&mut db, subject.id).await?;
-        self.audit(&mut db, &by.name, "show", &subject.name, String::new()).await?;
+        self.audit(&mut db, &by.name, "show", &subject, String::new()).await?;
         drop(db);
 
         let model =
@@ -100,9 +100,9 @@ impl App {
         let subject = subject(&mut tx, &request.subject).await?;
         store::devices::review(&mut tx, subject.id, false).await?;
         store::subjects::set_suspended(&mut tx, subject.id, request.suspended).await?;
-        self.audit(&mut tx, &by.name, action, &subject.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, action, &subject, String::new()).await?;
         if subject.suspended != request.suspended {
-            self.announce_subject(&mut tx, &subject, reason).await?;
+            self.announce_subject(&mut tx, &subject, reason, Vec::new()).await?;
         }
         tx.commit().await?;
         Ok(api::SetSuspendedResponse {})
@@ -137,7 +137,7 @@ impl App {
             return Err(too_many());
         }
         let detail = format!("added {}, removed {}", request.add.len(), request.remove.len());
-        self.audit(&mut tx, &by.name, "alias", &subject.name, detail).await?;
+        self.audit(&mut tx, &by.name, "alias", &subject, detail).await?;
         tx.commit().await?;
         Ok(api::UpdateAliasesResponse { aliases })
     }
@@ -146,7 +146,7 @@ impl App {
         let mut tx = self.store.begin().await?;
         let subject = subject(&mut tx, &request.subject).await?;
         store::devices::review(&mut tx, subject.id, true).await?;
-        self.audit(&mut tx, &by.name, "unlock", &subject.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, "unlock", &subject, String::new()).await?;
         tx.commit().await?;
         Ok(api::UnlockResponse {})
     }
@@ -172,7 +172,7 @@ impl App {
             &mut tx,
             &by.name,
             "rollback",
-            &subject.name,
+            &subject,
             format!("version {} to {}", subject.version, row.version),
         )
         .await?;
@@ -198,23 +198,33 @@ impl App {
         let mut tx = self.store.begin().await?;
         let subject = subject(&mut tx, &request.subject).await?;
         store::lock(&mut tx, Lock::Cohort).await?;
+        // Whoever gets one of these names next must not inherit its gateways and verifiers.
+        let mut names = store::subjects::aliases(&mut tx, subject.id).await?;
+        names.push(subject.name.clone());
+        let also_told = store::tokens::remove_from_scopes(&mut tx, &names).await?;
         store::devices::review(&mut tx, subject.id, false).await?;
         store::models::leave_cohort(&mut tx, subject.id).await?;
         store::subjects::delete(&mut tx, subject.id).await?;
         store::models::forget_donor(&mut tx, subject.id).await?;
         store::settings::subject_erased(&mut tx).await?;
         store::changes::forget(&mut tx, &subject.name).await?;
-        self.audit(&mut tx, &by.name, "erase", &subject.name, String::new()).await?;
-        self.announce_subject(&mut tx, &subject, Reason::NoEvidence).await?;
+        self.audit(&mut tx, &by.name, "erase", &subject, String::new()).await?;
+        self.announce_subject(&mut tx, &subject, Reason::NoEvidence, also_told).await?;
         self.commit_access_change(tx).await?;
         // The log lets an erasure be applied again after a backup is restored.
         tracing::info!(subject = ?subject.name, "erased");
         Ok(api::EraseSubjectResponse {})
     }
 
-    async fn announce_subject(&self, db: &mut Db, subject: &SubjectRow, reason: Reason) -> Result<()> {
+    async fn announce_subject(
+        &self,
+        db: &mut Db,
+        subject: &SubjectRow,
+        reason: Reason,
+        also_told: Vec<String>,
+    ) -> Result<()> {
         let change = ChangeRow::new(self.clock.now(), &subject.name, String::new(), &Answer::bare(reason));
-        Ok(store::changes::append(db, &[&change]).await?)
+        Ok(store::changes::append(db, &[&ChangeRow { also_told, ..change }]).await?)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
 
 const YEAR: Micros = 365 * DAY;
 const LARGEST_SCOPE: usize = 10_000;
+const MOST_AUDIENCES: usize = 100;
 
 type Admin = Grant<may::Administer>;
 
@@ -49,7 +50,7 @@ impl App {
                 row.name
             )));
         }
-        self.audit(&mut tx, &by.name, "token.create", &row.name, row.role.clone()).await?;
+        self.audit(&mut tx, &by.name, "token.create", &*row.name, row.role.clone()).await?;
         self.commit_access_change(tx).await?;
         Ok(api::CreateTokenResponse { token: Some(describe(row)), secret })
     }
@@ -74,15 +75,18 @@ impl App {
         let (added, removed) = (scope(request.add)?, scope(request.remove)?);
         let mut tx = self.store.begin().await?;
         let mut row = existing(&mut tx, &request.name).await?;
-        if row.all_subjects {
+        if row.all_subjects && !(added.is_empty() && removed.is_empty()) {
             return Err(Error::Invalid("the token has all subjects; create one with a scope instead".into()));
         }
-        let detail = format!("added {}, removed {}", added.len(), removed.len());
+        row.audiences.retain(|audience| !request.remove_audiences.contains(audience));
+        row.audiences = audiences(&row.role, [row.audiences, request.add_audiences].concat())?;
+        let detail =
+            format!("added {}, removed {}, audiences {}", added.len(), removed.len(), row.audiences.len());
         row.subjects.retain(|subject| removed.binary_search(subject).is_err());
         row.subjects = scope([row.subjects, added].concat())?;
         store::tokens::save(&mut tx, &row, true).await?;
         store::devices::void(&mut tx, &row.name, Some(&removed)).await?;
-        self.audit(&mut tx, &by.name, "token.scope", &row.name, detail).await?;
+        self.audit(&mut tx, &by.name, "token.scope", &*row.name, detail).await?;
         self.commit_access_change(tx).await?;
         Ok(api::UpdateScopeResponse { token: Some(describe(row)) })
     }
@@ -99,7 +103,7 @@ impl App {
         row.previous_expires_at = row.expires_at.min(self.clock.now() + overlap);
         let secret = renew(&mut row, self.expiry(request.lifetime)?);
         store::tokens::save(&mut tx, &row, true).await?;
-        self.audit(&mut tx, &by.name, "token.rotate", &row.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, "token.rotate", &*row.name, String::new()).await?;
         self.commit_access_change(tx).await?;
         Ok(api::RotateTokenResponse { token: Some(describe(row)), secret })
     }
@@ -118,7 +122,7 @@ impl App {
         }
         store::tokens::delete(&mut tx, &row.name).await?;
         store::devices::void(&mut tx, &row.name, None).await?;
-        self.audit(&mut tx, &by.name, "token.revoke", &row.name, String::new()).await?;
+        self.audit(&mut tx, &by.name, "token.revoke", &*row.name, String::new()).await?;
         self.commit_access_change(tx).await?;
         tracing::info!(token = row.name, "revoked");
         Ok(api::RevokeTokenResponse {})
@@ -170,6 +174,7 @@ fn checked(token: api::Token) -> Result<TokenRow> {
     Ok(TokenRow {
         name: text::label("a token's name", &token.name)?.to_owned(),
         role: role.name(),
+        audiences: audiences(&role.name(), token.audiences)?,
         all_subjects: !scoped,
         subjects: scope(token.subjects)?,
         policies,
@@ -178,6 +183,18 @@ fn checked(token: api::Token) -> Result<TokenRow> {
         rate_limit,
         ..TokenRow::default()
     })
+}
+
+fn audiences(role: &str, given: Vec<String>) -> Result<Vec<String>> {
+    given.iter().try_for_each(|audience| text::name("an audience", audience, 500).map(drop))?;
+    let audiences = given.into_iter().unique().collect_vec();
+    if Role::named(role) == Some(Role::Gateway) && !audiences.is_empty() {
+        return Err(Error::Invalid("a gateway cannot verify, so it has no audiences".into()));
+    }
+    if audiences.len() > MOST_AUDIENCES {
+        return Err(Error::TooLarge(format!("a token has at most {MOST_AUDIENCES} audiences")));
+    }
+    Ok(audiences)
 }
 
 /// Checked and sorted.
@@ -200,6 +217,7 @@ fn describe(row: TokenRow) -> api::Token {
         subjects: row.subjects,
         all_subjects: row.all_subjects,
         policies: row.policies,
+        audiences: row.audiences,
         inline: row.inline,
         vouch: row.vouch,
         rate_limit: row.rate_limit as u32,

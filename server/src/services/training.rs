@@ -76,7 +76,7 @@ impl App {
         self.begin_model_change(&mut tx, subject, &trained.donors).await?;
         store::models::rebuilt(&mut tx, subject.id, subject.version, &sealed, &trained.donors).await?;
         self.make_present(&mut tx, subject.id, subject.version, &parts(&trained.model)).await?;
-        self.audit(&mut tx, actor, "retrain", &subject.name, format!("version {}", subject.version)).await?;
+        self.audit(&mut tx, actor, "retrain", subject, format!("version {}", subject.version)).await?;
         tx.commit().await?;
         Ok(trained.model)
     }

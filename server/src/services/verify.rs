@@ -43,6 +43,9 @@ impl App {
         let policy = *self.rules().policies.get(policy_name).ok_or_else(|| policies::unknown(policy_name))?;
         let (audience, nonce) =
             (text::note("audience", &request.audience, 500)?, text::note("nonce", &request.nonce, 500)?);
+        if !audience.is_empty() {
+            self.check_audience(by, audience, &policy)?;
+        }
         let device = text::note("device", &request.device, 200)?;
         let worn = self.worn(by, &request.subject).await?;
 
@@ -55,13 +58,7 @@ impl App {
                 let (answer, device) = self.stored_answer(&worn, device, &policy)?;
                 let detail =
                     format!("{} {} {policy_name} {device}", answer.decision().name(), answer.reason.name());
-                self.verify_log.push(entry(
-                    self.clock.now(),
-                    &by.name,
-                    "verify",
-                    &worn.subject.name,
-                    detail,
-                ))?;
+                self.verify_log.push(entry(self.clock.now(), &by.name, "verify", &worn.subject, detail))?;
                 (answer, device)
             }
         };
@@ -73,8 +70,8 @@ impl App {
             policy: policy_name.to_owned(),
             ..describe(&answer, &worn.subject, device, self.clock.now())
         };
-        let assertion =
-            if audience.is_empty() { String::new() } else { self.assertion(&answer, audience, nonce)? };
+        let is_signed = !audience.is_empty() && answer.decision() == api::Decision::Accept;
+        let assertion = if is_signed { self.assertion(by, &answer, audience, nonce)? } else { String::new() };
         Ok(api::VerifyResponse { answer: Some(answer), assertion })
     }
 

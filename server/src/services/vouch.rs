@@ -55,8 +55,7 @@ impl App {
             }
             Some(unmatched) => {
                 store::enrollments::delete(&mut tx, &unmatched).await?;
-                self.audit(&mut tx, &by.name, "enrollment.abandon", &worn.subject.name, String::new())
-                    .await?;
+                self.audit(&mut tx, &by.name, "enrollment.abandon", &worn.subject, String::new()).await?;
             }
             None => {}
         }
@@ -74,7 +73,7 @@ impl App {
             ..EnrollmentRow::default()
         };
         store::enrollments::insert(&mut tx, &row).await?;
-        self.audit(&mut tx, &by.name, "vouch", &worn.subject.name, device.full_name()).await?;
+        self.audit(&mut tx, &by.name, "vouch", &worn.subject, device.full_name()).await?;
         tx.commit().await?;
         Ok(api::VouchResponse { end_time: Some(timestamp(end)) })
     }
@@ -92,14 +91,8 @@ impl App {
                 Err(error) if error.retry_after().is_none() => {
                     let mut tx = self.store.begin().await?;
                     if store::enrollments::leave_to_operator(&mut tx, &open).await? {
-                        self.audit(
-                            &mut tx,
-                            SERVER,
-                            "vouch.held",
-                            &subject.name,
-                            error.kind().1.to_lowercase(),
-                        )
-                        .await?;
+                        self.audit(&mut tx, SERVER, "vouch.held", subject, error.kind().1.to_lowercase())
+                            .await?;
                     }
                     tx.commit().await?;
                 }

@@ -75,7 +75,8 @@ impl Watcher {
         let rows = store::changes::after(&mut db, self.cursor, self.subject.as_deref(), PAGE).await?;
         let last = rows.last().map_or(0, |row| row.id);
         self.cursor = if rows.len() < PAGE as usize { last.max(newest) } else { last };
-        Ok(rows.into_iter().filter(|row| caller.covers(&row.subject)).map(describe).collect())
+        let may_see = |row: &ChangeRow| caller.covers(&row.subject) || row.also_told.contains(&caller.name);
+        Ok(rows.into_iter().filter(may_see).map(describe).collect())
     }
 }
 

@@ -14,6 +14,9 @@ pub struct ChangeRow {
     pub decision: String,
     pub reason: String,
     pub confidence: f32,
+    /// Tokens that are told although the subject is no longer in their scope.
+    #[serde(skip)]
+    pub also_told: Vec<String>,
 }
 
 impl ChangeRow {
@@ -27,6 +30,7 @@ impl ChangeRow {
             decision,
             reason,
             confidence: answer.confidence,
+            also_told: Vec::new(),
         }
     }
 }
@@ -36,8 +40,9 @@ impl ChangeRow {
 pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
     lock(db, Lock::Changes).await?;
     sqlx::query(
-        "INSERT INTO changes (at, subject, device, decision, reason, confidence)
-         SELECT * FROM unnest($1, $2, $3, $4, $5, $6)",
+        "INSERT INTO changes (at, subject, device, decision, reason, confidence, also_told)
+         SELECT at, subject, device, decision, reason, confidence, string_to_array(told, ' ')
+         FROM unnest($1, $2, $3, $4, $5, $6, $7) c (at, subject, device, decision, reason, confidence, told)",
     )
     .bind(column(changes, |change| change.at))
     .bind(column(changes, |change| &*change.subject))
@@ -45,6 +50,7 @@ pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
     .bind(column(changes, |change| &*change.decision))
     .bind(column(changes, |change| &*change.reason))
     .bind(column(changes, |change| change.confidence))
+    .bind(column(changes, |change| change.also_told.join(" ")))
     .execute(db)
     .await
     .map(drop)

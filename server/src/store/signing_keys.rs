@@ -9,23 +9,25 @@ pub struct SigningKeyRow {
     pub id: String,
     pub created_at: Micros,
     pub private_key: Vec<u8>,
+    pub signs_from: Micros,
 }
 
-/// The key in use first.
+/// The newest first.
 pub async fn all(db: &mut Db) -> Result<Vec<SigningKeyRow>> {
     sqlx::query_as("SELECT * FROM signing_keys ORDER BY expires_at DESC NULLS FIRST").fetch_all(db).await
 }
 
-/// Puts `key` to use, and retires the others at `retire_at`.
+/// Adds `key`, and retires the others at `retire_at`.
 pub async fn replace(db: &mut Db, key: &SigningKeyRow, retire_at: Micros) -> Result<()> {
     sqlx::query(
         "WITH retired AS (UPDATE signing_keys SET expires_at = $4 WHERE expires_at IS NULL)
-         INSERT INTO signing_keys VALUES ($1, $2, NULL, $3)",
+         INSERT INTO signing_keys VALUES ($1, $2, NULL, $3, $5)",
     )
     .bind(&key.id)
     .bind(key.created_at)
     .bind(&key.private_key)
     .bind(retire_at)
+    .bind(key.signs_from)
     .execute(db)
     .await
     .map(drop)

@@ -18,6 +18,7 @@ pub struct TokenRow {
     pub inline: bool,
     pub vouch: bool,
     pub rate_limit: i32,
+    pub audiences: Vec<String>,
 }
 
 pub async fn by_hash(db: &mut Db, hash: &[u8]) -> Result<Option<TokenRow>> {
@@ -50,11 +51,11 @@ pub async fn page(db: &mut Db, after: &str, size: i64) -> Result<Vec<TokenRow>> 
 /// False if the name is taken and `replace` is not set.
 pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> {
     let saved = sqlx::query(
-        "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+        "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
          ON CONFLICT (name) DO UPDATE SET
              (hash, expires_at, previous_hash, previous_expires_at, role, all_subjects, subjects,
-              policies, inline, vouch, rate_limit) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
-         WHERE $13",
+              policies, inline, vouch, rate_limit, audiences) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+         WHERE $14",
     )
     .bind(&token.name)
     .bind(&token.hash)
@@ -68,10 +69,22 @@ pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> 
     .bind(token.inline)
     .bind(token.vouch)
     .bind(token.rate_limit)
+    .bind(&token.audiences)
     .bind(replace);
     Ok(saved.execute(db).await?.rows_affected() == 1)
 }
 
 pub async fn delete(db: &mut Db, name: &str) -> Result<bool> {
     Ok(sqlx::query("DELETE FROM tokens WHERE name = $1").bind(name).execute(db).await?.rows_affected() == 1)
+}
+
+/// Takes `names` out of every scope, and returns the tokens that had one.
+pub async fn remove_from_scopes(db: &mut Db, names: &[String]) -> Result<Vec<String>> {
+    sqlx::query_scalar(
+        "UPDATE tokens SET subjects = ARRAY (SELECT name FROM unnest(subjects) name WHERE name <> ALL ($1))
+         WHERE subjects && $1 RETURNING name",
+    )
+    .bind(names)
+    .fetch_all(db)
+    .await
 }

@@ -47,7 +47,7 @@ pub struct Verdict {
     evidence_age_seconds: Option<f64>,
     positions: Vec<PositionVerdict>,
     model_version: u32,
-    /// A JWT that holds for a minute, if an audience was given.
+    /// A JWT that holds for a minute, if an audience was given and the answer is accept.
     #[serde(skip_serializing_if = "Option::is_none")]
     assertion: Option<String>,
 }
@@ -120,6 +120,6 @@ pub async fn verify(
 
 /// The public keys of signed assertions, the same on every server.
 #[utoipa::path(get, path = "/.well-known/jwks.json", responses((status = 200, description = "A JWK set")))]
-pub async fn public_keys(State(app): State<Arc<App>>) -> Result<Response> {
-    Ok(([("cache-control", "max-age=60")], Json(app.public_keys().await?)).into_response())
+pub async fn public_keys(State(app): State<Arc<App>>) -> Response {
+    ([("cache-control", "max-age=60")], Json(app.public_keys())).into_response()
 }
