@@ -325,17 +325,17 @@ fn public_data_sets_are_read_in_their_own_layouts() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, max_global_rejects: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_damaged_file_is_refused_or_read_as_finite_samples_in_order(damage in prop::collection::vec((0..900usize, "[,;\t\n\"xe:. 0-9-]{0,3}|\\PC|9{30}"), 1..12)) {
+    fn a_damaged_file_that_is_not_refused_has_finite_samples_in_order(damage in prop::collection::vec((0..900usize, "[,;\t\n\"xe:. 0-9-]{0,3}|\\PC|9{30}"), 1..12)) {
         let mut bytes = clean().into_bytes();
         for (place, text) in damage {
             bytes.splice(place..place + 1, text.bytes());
         }
-        if let Ok(reading) = read_text(&bytes[..], &hints()) {
-            let rows = rows_of(&reading.recording);
-            prop_assert!(rows.is_sorted_by_key(|row| row.0) && rows.iter().flat_map(|row| row.1).all(f32::is_finite));
-        }
+        let reading = read_text(&bytes[..], &hints());
+        prop_assume!(reading.is_ok());
+        let rows = rows_of(&reading.unwrap().recording);
+        prop_assert!(rows.is_sorted_by_key(|row| row.0) && rows.iter().flat_map(|row| row.1).all(f32::is_finite));
     }
 }

@@ -179,7 +179,8 @@ async fn a_lost_admin_token_is_replaced_with_the_master_key_only() {
     let site = Rig::new().await.stop().await;
     let (old, key) = (site.admin_token(), site.key());
     site.write("master.key", "0".repeat(64));
-    assert!(offline::reset_admin_token(&site.settings().storage).await.is_err());
+    let refused = offline::reset_admin_token(&site.settings().storage).await.unwrap_err();
+    assert!(refused.to_string().contains("is not this database's master key"));
     site.write("master.key", key);
     offline::reset_admin_token(&site.settings().storage).await.unwrap();
 
@@ -195,9 +196,16 @@ async fn batches_that_wait_during_a_revocation_put_nothing_back() {
     let walk = rig.fresh(&person(1), 100.0).ending_at(rig.clock.now());
     let batches: Vec<_> =
         walk.pieces(200_000).map(|piece| api::StreamRequest { batch: Some(device.batch(&piece)) }).collect();
-    let mut acks = device.client.ingest().stream(futures::stream::iter(batches)).await.unwrap().into_inner();
+    let mut acks = device
+        .client
+        .ingest()
+        .stream(futures::StreamExt::chain(futures::stream::iter(batches), futures::stream::pending()))
+        .await
+        .unwrap()
+        .into_inner();
     acks.message().await.unwrap();
     rig.admin.tokens().revoke_token(api::RevokeTokenRequest { name: "door".into() }).await.unwrap();
-    while let Ok(Some(_)) = acks.message().await {}
+    let last = futures::StreamExt::collect::<Vec<_>>(acks).await.pop().unwrap();
+    assert_eq!(refusal(last), "BAD_TOKEN");
     assert_eq!(rig.reason("").await, Reason::NoEvidence);
 }

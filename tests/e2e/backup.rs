@@ -62,7 +62,8 @@ async fn a_backup_of_the_embedded_database_restores_to_the_same_answers() {
         restore(dump.trim_end().trim_end_matches("end")).await.unwrap_err().to_string().contains("cut short")
     );
     let restored = other.restore(&dump, &site.key()).await;
-    assert!(offline::restore(&restored.settings().storage, &restored.path("backup")).await.is_err());
+    let again = offline::restore(&restored.settings().storage, &restored.path("backup")).await;
+    assert!(again.unwrap_err().to_string().contains("in use already"));
     check_restored(restored, now).await;
 }
 

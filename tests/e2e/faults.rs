@@ -53,16 +53,17 @@ pub async fn survives(admin: &Client, mut fault: impl AsyncFnMut()) {
         sent
     };
     let intrude = async {
-        let device = Device::new(admin, "target", "phone");
+        let (device, mut rejects) = (Device::new(admin, "target", "phone"), 0);
         for from in (0..).map(|n| 100.0 + 6.0 * f64::from(n)).take_while(|_| !over.get()) {
             let now = persist(async || admin.server_time().await).await.unwrap();
-            drop(device.send(&person(2).walk(from..from + 6.0).ending_at(now)).await);
-            assert_ne!(
-                admin.verify("target", "").await.map(|answer| answer.decision()).ok(),
-                Some(Decision::Accept)
-            );
+            let batch = device.batch(&person(2).walk(from..from + 6.0).ending_at(now));
+            persist(async || admin.send(batch.clone()).await).await.unwrap();
+            let decision = persist(async || admin.verify("target", "").await).await.unwrap().decision();
+            assert_ne!(decision, Decision::Accept);
+            rejects += usize::from(decision == Decision::Reject);
             sleep(Duration::from_millis(20)).await;
         }
+        assert!(rejects > 1, "the stranger was hardly tried");
     };
     let administer = async {
         // Whether each subject, and each token, must exist.
@@ -117,11 +118,17 @@ pub async fn survives(admin: &Client, mut fault: impl AsyncFnMut()) {
         );
     }
     for (name, kept) in &subjects {
-        assert_eq!(admin.verify(name, "").await.is_ok(), *kept, "subject {name}");
+        let refusal = persist(async || admin.verify(name, "").await).await.err().map(|error| error.reason());
+        assert_eq!(refusal.as_deref(), (!kept).then_some("UNKNOWN_SUBJECT"), "subject {name}");
     }
     for (name, kept) in &tokens {
         let rotation = api::RotateTokenRequest { name: name.clone(), ..Default::default() };
-        assert_eq!(admin.tokens().rotate_token(rotation).await.is_ok(), *kept, "token {name}");
+        let rotated = persist(async || Ok(admin.tokens().rotate_token(rotation.clone()).await?)).await;
+        assert_eq!(
+            rotated.err().map(|error| error.code()),
+            (!kept).then_some(Code::NotFound),
+            "token {name}"
+        );
     }
     assert!(sent > 5 && subjects.len() > 1 && tokens.len() > 1);
     println!(

@@ -12,7 +12,8 @@ async fn plain_text_beyond_loopback_is_refused_at_both_ends() {
     settings.network.listen = "0.0.0.0:0".parse().unwrap();
     let error = Server::start(settings, Default::default()).await.err().unwrap();
     assert!(error.to_string().contains("needs TLS"), "{error}");
-    assert!(Client::builder("http://stridegate.invalid").token("sg_secret").build().is_err());
+    let refused = Client::builder("http://stridegate.invalid").token("sg_secret").build().err().unwrap();
+    assert!(refused.to_string().contains("plain text"), "{refused}");
 }
 
 #[tokio::test]
