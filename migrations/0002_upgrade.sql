@@ -16,3 +16,39 @@ WHERE action NOT LIKE 'token.%' AND action NOT LIKE 'policy.%' AND action NOT LI
 
 -- An erasure takes the name out of every scope. The tokens that had it are still told of that.
 ALTER TABLE changes ADD also_told text[] NOT NULL DEFAULT '{}';
+
+-- Models are rebuilt from their signals as they are needed. Vouches push out only their own versions.
+ALTER TABLE models ADD vouched boolean NOT NULL DEFAULT false;
+UPDATE models SET model = NULL;
+
+-- Samples that did not fit, and whether a gateway's batch was accepted as it came.
+ALTER TABLE enrollments ADD dropped bigint NOT NULL DEFAULT 0;
+ALTER TABLE enrollment_parts ADD accepted boolean NOT NULL DEFAULT false;
+
+-- Movement that was enrolled but is not in the present model: thinned away, replaced or rolled back.
+CREATE TABLE enrolled_sketches (
+    subject bigint PRIMARY KEY REFERENCES subjects ON DELETE CASCADE,
+    sketch bytea NOT NULL
+);
+ALTER TABLE enrolled_sketches ALTER sketch SET STORAGE EXTERNAL;
+
+-- The oldest page of sketches that is kept, and how far the pages are ahead of real time.
+ALTER TABLE subjects
+    ADD first_page bigint NOT NULL DEFAULT 0,
+    ADD backlog_pages real NOT NULL DEFAULT 0,
+    ADD backlog_at bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE devices
+    ADD has_matched boolean NOT NULL DEFAULT false,
+    ADD gateway_locked_until bigint NOT NULL DEFAULT 0,
+    -- Its gateway can no longer send for the subject. It gives no answer, and keeps its sketch and lockout.
+    ADD orphaned boolean NOT NULL DEFAULT false;
+UPDATE devices d SET
+    has_matched = EXISTS (
+        SELECT FROM subjects s JOIN changes c ON c.subject = s.name COLLATE "default"
+        WHERE s.id = d.subject AND c.device = d.gateway || '/' || d.name AND c.decision = 'accept'),
+    orphaned = gateway <> '' AND NOT EXISTS (
+        SELECT FROM tokens t, subjects s
+        WHERE t.name = d.gateway COLLATE "C" AND s.id = d.subject AND (t.all_subjects OR s.name = ANY (t.subjects))),
+    -- The few seconds that a stream had not yet scored.
+    tails = NULL, has_tails = false;

@@ -9,7 +9,9 @@
 //! | [`stride`] | windows of that signal | strides, where the gate sees gait |
 //! | [`matching`] | strides | a model, and scores against one |
 //! | [`trust`] | scores | evidence, and a decision under a policy |
+//! | [`device`] | a device's batches, and the time | its answers |
 
+pub mod device;
 mod lanes;
 pub mod matching;
 pub mod population;

@@ -59,6 +59,17 @@ impl Position {
         self.part
     }
 
+    /// One part for all that move so alike that one's signal could pass for another's.
+    pub(crate) fn family(self) -> Part {
+        match self.part {
+            Part::Pocket => Part::Thigh,
+            Part::Ankle => Part::Shin,
+            Part::UpperArm => Part::Wrist,
+            part if part.is_trunk() => Part::Waist,
+            part => part,
+        }
+    }
+
     /// The same part on the other side, where a side is named.
     pub fn opposite(self) -> Option<Self> {
         let side = match self.side? {

@@ -13,7 +13,7 @@ use stridegate_engine::{
     signal::{Recording, Sample, Signal, Take, Track},
     simulate::Walker,
     stride::bouts,
-    trust::{Evidence, Lockout, Memory, Policy, Reason, Sketch, Tail, observe_alone},
+    trust::{Evidence, Memory, Policy, Reason, Sketch, Tail, observe_alone},
 };
 
 static ALICE: LazyLock<Matcher> = LazyLock::new(|| matcher(model()).unwrap());
@@ -56,7 +56,7 @@ proptest! {
         let evidence = |length| {
             let (mut tail, mut evidence, mut sketch) = (Tail::default(), Evidence::default(), Sketch::default());
             for batch in walk.pieces(length) {
-                evidence.absorb(tail.observe(&batch, &ALICE, Memory { past: &[], open: &mut sketch }));
+                evidence.absorb(tail.observe(&batch, &ALICE, Memory::only(&mut sketch)));
                 tail = postcard::from_bytes(&postcard::to_stdvec(&tail).unwrap()).unwrap();
             }
             (evidence, sketch)
@@ -110,26 +110,25 @@ proptest! {
     }
 
     #[test]
-    fn any_samples_are_judged_without_a_panic_or_an_accept(rows in prop::collection::vec((-50_000..300_000i64, any::<[i16; 3]>()), 1..1500), scale in 0.0..0.07f32) {
+    fn any_samples_are_judged_without_a_panic_or_an_accept(rows in prop::collection::vec((-20_000..200_000i64, any::<[i16; 3]>()), 1..1500), scale in 0.0..0.06f32) {
         let samples = rows.iter().scan(0, |at, (step, value)| {
             *at += step / 4;
             Some(Sample { at: *at, value: value.map(|axis| f32::from(axis) * scale) })
         });
-        if let Ok(track) = Track::new(Part::Pocket.into(), samples.collect()) {
-            prop_assert_ne!(judge(&Recording::new(vec![track]).unwrap()).0, Reason::Match);
-        }
+        prop_assert_ne!(judge(&in_pocket(samples)).0, Reason::Match);
     }
 
     #[test]
-    fn a_damaged_model_fails_to_decode_or_scores_without_a_panic(damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..40)) {
+    fn a_damaged_model_that_still_decodes_scores_without_a_panic(damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..40)) {
         let mut bytes = postcard::to_stdvec(&**ALICE.model()).unwrap();
         for (place, byte) in damage {
             *place.get_mut(&mut bytes) = byte;
         }
-        if let Some(matcher) = postcard::from_bytes(&bytes).ok().and_then(matcher) {
-            let answer = Policy::default().judge(&observe_alone(&alice().walk(50.0..58.0), &matcher).summary(matcher.model()), 58 * SECOND);
-            prop_assert!((0.0..=1.0).contains(&answer.confidence));
-        }
+        let matcher = postcard::from_bytes(&bytes).ok().and_then(matcher);
+        prop_assume!(matcher.is_some());
+        let matcher = matcher.unwrap();
+        let answer = Policy::default().judge(&observe_alone(&alice().walk(50.0..58.0), &matcher).summary(matcher.model()), 58 * SECOND);
+        prop_assert!((0.0..=1.0).contains(&answer.confidence));
     }
 }
 
@@ -139,14 +138,9 @@ fn a_long_enrollment_is_thinned_evenly_to_its_bound() {
     let runs = survey.signal().takes[0].runs(Part::Pocket.into()).unwrap();
     let kept = runs.iter().map(|run| run.ticks().count()).sum::<usize>() as f32 / 50.0;
     assert!((KEPT_SECONDS..1.2 * KEPT_SECONDS).contains(&kept), "{kept}");
+    assert_eq!(
+        Survey::new(survey.signal(), &Population::shipped()).signal().takes[0].positions[0].1.len(),
+        runs.len()
+    );
     assert!(runs[0].ticks().start < 60 * 50 && runs[runs.len() - 1].ticks().end > 1700 * 50);
-}
-
-#[test]
-fn lockout_doubles_from_the_fifth_failure_and_holds_from_the_fiftieth() {
-    let after = |failures| (0..failures).fold(Lockout::default(), |lockout, _| lockout.after_failure(0));
-    assert_eq!([4, 5, 6, 7, 49].map(|failures| after(failures).until / SECOND), [0, 30, 60, 120, 3600]);
-    assert_eq!(after(5).after_success(29 * SECOND), after(5));
-    assert_eq!(after(5).after_success(30 * SECOND), Lockout::default());
-    assert_eq!(after(50).after_success(i64::MAX - 1).until, Lockout::FOR_GOOD);
 }

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use stridegate_engine::matching::{CannotEnroll, UnknownMethod};
+use stridegate_engine::{
+    device::{KeyReused, SequenceReused},
+    matching::{CannotEnroll, UnknownMethod},
+};
 use stridegate_proto::InvalidSamples;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -37,8 +40,8 @@ pub enum Error {
     BrokenOff,
     #[error("the samples end {0:.0} s in the future; set the gateway's clock by the server's")]
     FromTheFuture(f32),
-    #[error("sequence number {0} was used for earlier samples; use a new stream id when counting restarts")]
-    SequenceReused(u64),
+    #[error("{0}")]
+    SequenceReused(String),
     #[error("no subject {0:?} is enrolled; check the name, or enroll them")]
     UnknownSubject(String),
     #[error("{0}")]
@@ -195,5 +198,17 @@ impl From<CannotEnroll> for Error {
             CannotEnroll::TooFewOthers { .. } => Self::TooFewOthers(error.to_string()),
             CannotEnroll::Trees(_) => Self::internal(error),
         }
+    }
+}
+
+impl From<SequenceReused> for Error {
+    fn from(error: SequenceReused) -> Self {
+        Self::SequenceReused(error.to_string())
+    }
+}
+
+impl From<KeyReused> for Error {
+    fn from(error: KeyReused) -> Self {
+        Self::Exists(error.to_string())
     }
 }

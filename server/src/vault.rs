@@ -7,15 +7,13 @@
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rand::RngExt;
 use serde::{Serialize, de::DeserializeOwned};
+use stridegate_engine::signal::{Signal, Take};
 use zeroize::Zeroizing;
 
 use crate::{
     error::{Error, Result},
     store::subjects::SubjectRow,
 };
-
-/// The version of all that is sealed. To change a stored type, raise it and convert in `open`.
-const FORMAT: u8 = 1;
 
 const USUAL_SIZE: usize = 4096;
 const KEY_BYTES: usize = 32;
@@ -32,6 +30,14 @@ pub enum Place<'a> {
     EnrollmentPart { enrollment: &'a str, take: &'a str },
     SketchPage,
     Device { gateway: &'a str, name: &'a str, column: Column },
+    EnrolledSketch,
+}
+
+impl Place<'_> {
+    /// The version in which its values are written.
+    fn format(self) -> u8 {
+        if matches!(self, Self::Signal { .. }) { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -99,6 +105,17 @@ impl Key {
         postcard::from_bytes(&self.decrypt(place, sealed)?).map_err(|_| Error::Unreadable)
     }
 
+    pub fn open_signal(&self, version: i32, sealed: &[u8]) -> Result<Signal> {
+        let place = Place::Signal { version };
+        if sealed.first() != Some(&1) {
+            return self.open(place, sealed);
+        }
+        let takes: Vec<_> = self.open(place, sealed)?;
+        Ok(Signal {
+            takes: takes.into_iter().map(|positions| Take { positions, ..Take::default() }).collect(),
+        })
+    }
+
     fn new(bytes: &[u8], subject: i64) -> Result<Self> {
         let key = UnboundKey::new(&AES_256_GCM, bytes).map_err(|_| Error::Unreadable)?;
         Ok(Self { cipher: LessSafeKey::new(key), subject })
@@ -108,11 +125,11 @@ impl Key {
     fn encrypt(&self, place: Place, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
         let nonce: [u8; NONCE_LEN] = rand::rng().random();
         let (header, text) = buffer.split_at_mut(HEADER);
-        header[0] = FORMAT;
+        header[0] = place.format();
         header[1..].copy_from_slice(&nonce);
         let tag = self.cipher.seal_in_place_separate_tag(
             Nonce::assume_unique_for_key(nonce),
-            self.binding(place)?,
+            self.binding(place.format(), place)?,
             text,
         );
         buffer.extend(tag.map_err(Error::internal)?.as_ref());
@@ -120,19 +137,22 @@ impl Key {
     }
 
     fn decrypt(&self, place: Place, sealed: &[u8]) -> Result<Vec<u8>> {
-        let Some(([FORMAT, nonce @ ..], text)) = sealed.split_first_chunk::<HEADER>() else {
+        let Some(([format, nonce @ ..], text)) = sealed.split_first_chunk::<HEADER>() else {
             return Err(Error::Unreadable);
         };
         let mut text = text.to_vec();
-        let opened =
-            self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), self.binding(place)?, &mut text);
+        let opened = self.cipher.open_in_place(
+            Nonce::assume_unique_for_key(*nonce),
+            self.binding(*format, place)?,
+            &mut text,
+        );
         let length = opened.map_err(|_| Error::Unreadable)?.len();
         text.truncate(length);
         Ok(text)
     }
 
-    fn binding(&self, place: Place) -> Result<Aad<Vec<u8>>> {
-        postcard::to_stdvec(&(FORMAT, self.subject, place)).map(Aad::from).map_err(Error::internal)
+    fn binding(&self, format: u8, place: Place) -> Result<Aad<Vec<u8>>> {
+        postcard::to_stdvec(&(format, self.subject, place)).map(Aad::from).map_err(Error::internal)
     }
 }
 

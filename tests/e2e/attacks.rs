@@ -113,6 +113,7 @@ async fn sketches_stay_under_their_cap() {
 async fn five_rejects_lock_a_device_with_back_off() {
     let rig = Rig::with_alice(&person(1)).await;
     let phone = rig.device("phone");
+    rig.walk(&rig.device("watch"), &person(1), 10.0).await;
     let fail = async || {
         rig.wait(130).await;
         rig.walk(&phone, &person(2), 8.0).await;

@@ -6,10 +6,16 @@ mod access;
 mod attacks;
 mod backup;
 mod cli;
+mod clocks;
 mod enrollment;
 mod faults;
+mod floods;
+mod gateways;
 mod http;
+mod learning;
+mod namesakes;
 mod privacy;
+mod replays;
 #[cfg(feature = "postgres")]
 mod replicas;
 mod streams;

@@ -158,3 +158,36 @@ async fn a_database_that_ends_its_sessions_or_restarts_loses_nothing() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn one_recording_sent_to_two_servers_at_once_counts_on_one_device() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let replica = rig.site.replica();
+    let other = Server::start(replica.settings(), rig.clock.clone()).await.unwrap();
+    let far = |name| Device::new(&rig.site.admin(other.url()), "alice", name);
+    crate::replays::sent_at_once_counts_on_one(&rig, &[rig.device("a"), far("b"), rig.device("c"), far("d")])
+        .await;
+}
+
+#[tokio::test]
+async fn a_new_token_works_on_the_other_server_at_once() {
+    let rig = Rig::new().await;
+    let replica = rig.site.replica();
+    let other = Server::start(replica.settings(), Default::default()).await.unwrap();
+    for name in ["a", "b", "c"] {
+        let secret = rig.secret(gateway(name)).await;
+        stridegate::Client::builder(other.url()).token(&secret).build().unwrap().server_time().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn failed_housekeeping_is_counted() {
+    let (site, link) = behind_a_link().await;
+    let rig = Rig::on(site, Default::default()).await;
+    link.send_replace(Link::Cut);
+    eventually("a failure shows in the metrics", async || {
+        let metrics = crate::http::get(&rig, "/metrics", &[]).await.body;
+        metrics.contains(r#"stridegate_housekeeping_failures_total{chore="reviewing answers"}"#)
+    })
+    .await;
+}

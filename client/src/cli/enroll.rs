@@ -14,10 +14,11 @@ use serde_json::json;
 use stridegate::{Client, api};
 use stridegate_engine::{
     SECOND,
-    matching::{ENOUGH_SECONDS, KEPT_SECONDS, Method, Survey},
+    matching::{ENOUGH_SECONDS, KEPT_SECONDS, Method},
     population::Population,
     seconds,
-    signal::{Recording, Signal, TICK},
+    signal::{Recording, TICK, Take},
+    stride::bouts,
 };
 use stridegate_recordings::{Manifest, combine};
 
@@ -122,7 +123,9 @@ impl Enroll {
         ensure!(!is_file, "{subject} is a file; the subject's name comes first, then the files");
         let finished = match self.from {
             Some(_) => self.live(subject, client, out).await?,
-            None => self.upload(self.opening(subject), self.reading.recordings(&self.files)?, client).await?,
+            None => {
+                self.upload(self.opening(subject), self.reading.recordings(&self.files)?, client, out).await?
+            }
         };
         show_finished(subject, &finished, out)
     }
@@ -149,15 +152,17 @@ impl Enroll {
         opening: api::OpenEnrollmentRequest,
         recordings: Vec<Recording>,
         client: &Client,
+        out: Output,
     ) -> Result<api::FinishEnrollmentResponse, stridegate::Error> {
-        let messages = recordings.into_iter().map(worth_sending).flat_map(|recording| {
-            let length = if recording.sample_count() > MESSAGE_SAMPLES {
-                60 * SECOND
-            } else {
-                recording.end() - recording.start() + 1
-            };
-            recording.pieces(length).map(|piece| api::Recording::from(&piece)).collect_vec()
-        });
+        let (messages, left_out) = messages(recordings);
+        if left_out > 0.0 {
+            out.note(format!(
+                "{}: about {:.0}% of the walking does not fit in an enrollment. The server never sees that part, \
+                 and would not know it as a replay, so keep the file safe or delete it.",
+                opening.subject,
+                100.0 * left_out
+            ));
+        }
         client.enroll(opening, messages, self.override_reason.as_deref().unwrap_or_default()).await
     }
 
@@ -181,7 +186,7 @@ impl Enroll {
                 .map_or(opening.consent, str::to_owned);
             let outcome = match own.iter().map(|row| row.read("file", &self.reading.hints(0))).try_collect() {
                 Err(unreadable) => Err(unreadable.to_string()),
-                Ok(readings) => match self.upload(opening, combine(readings), client).await {
+                Ok(readings) => match self.upload(opening, combine(readings), client, out).await {
                     Ok(_) => Ok(&mut enrolled),
                     Err(error) if error.reason() == "ALREADY_ENROLLED" => Ok(&mut skipped),
                     Err(error) if ["", "BAD_TOKEN", "FORBIDDEN"].contains(&&*error.reason()) => {
@@ -229,7 +234,12 @@ impl Enroll {
         let mut shown = HashMap::new();
         let mut interrupted = std::pin::pin!(tokio::signal::ctrl_c());
         loop {
-            let positions = service.get_enrollment(asking.clone()).await?.into_inner().positions;
+            let api::GetEnrollmentResponse { positions, dropped_samples, .. } =
+                service.get_enrollment(asking.clone()).await?.into_inner();
+            if dropped_samples > 0 {
+                out.note("The enrollment is full, so it is finished with what it has.");
+                break;
+            }
             let usable = |position: &api::Progress| {
                 position.coverage.as_ref().map_or(0.0, |coverage| coverage.usable_seconds)
             };
@@ -334,7 +344,14 @@ pub fn describe_model(model: &api::Model) -> String {
                 coverage.missing_paces.join(", "),
             ]
         });
-    format!("{table}\nMust wear: {}.", model.must_wear)
+    let mut text = format!("{table}\nMust wear: {}.", model.must_wear);
+    if !model.unpaired.is_empty() {
+        text += &format!(
+            "\nNot counted until recorded together with another position, as one sensor is not enough: {}.",
+            model.unpaired.join(", ")
+        );
+    }
+    text
 }
 
 fn show_finished(subject: &str, finished: &api::FinishEnrollmentResponse, out: Output) -> anyhow::Result<()> {
@@ -359,19 +376,44 @@ fn show_finished(subject: &str, finished: &api::FinishEnrollmentResponse, out: O
     out.result(value, text)
 }
 
-/// Of a long recording, only the stretches that the server would keep.
+/// Of a long recording, only the gait. The server thins it further, but knows all of it as a replay.
 fn worth_sending(recording: Recording) -> Recording {
     if seconds(recording.end() - recording.start()) <= KEPT_SECONDS {
         return recording;
     }
-    let survey = Survey::new(&Signal::from_iter([&recording]), &Population::shipped());
-    let runs = survey.signal().takes.iter().flat_map(|take| take.positions()).flat_map(|(_, runs)| runs);
-    let spans = runs.map(|run| run.ticks()).sorted_by_key(|ticks| ticks.start);
-    let spans = spans
-        .coalesce(|a, b| if b.start <= a.end + 20 { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) });
-    let at = |tick: i64| recording.start() + tick * TICK;
-    spans.fold(Recording::default(), |mut kept, ticks| {
-        kept.extend(recording.slice(at(ticks.start - 5)..at(ticks.end + 10)));
-        kept
-    })
+    let (take, population) = (Take::from(&recording), Population::shipped());
+    let bouts = take.positions().flat_map(|(position, runs)| bouts(runs, position.part(), &population));
+    let spans = bouts
+        .map(|bout| bout.span.start - 5 * TICK..bout.span.end + 10 * TICK)
+        .sorted_by_key(|span| span.start);
+    let mut gait = Recording::default();
+    for span in
+        spans.coalesce(|a, b| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) })
+    {
+        gait.extend(recording.slice(recording.start() + span.start..recording.start() + span.end));
+    }
+    gait
+}
+
+/// The recordings as messages. What an enrollment cannot hold is left out evenly, and its share returned.
+fn messages(recordings: Vec<Recording>) -> (Vec<api::Recording>, f64) {
+    let mut pieces = Vec::new();
+    for recording in recordings.into_iter().map(worth_sending) {
+        match recording.sample_count() {
+            0 => {}
+            1..=MESSAGE_SAMPLES => pieces.push(recording),
+            _ => pieces.extend(recording.pieces(60 * SECOND)),
+        }
+    }
+    let total: usize = pieces.iter().map(Recording::sample_count).sum();
+    let share = (api::ENROLLMENT_SAMPLES as f64 / total as f64).min(1.0);
+    let (mut offered, mut sent, mut messages) = (0, 0, Vec::new());
+    for piece in &pieces {
+        offered += piece.sample_count();
+        if (sent + piece.sample_count()) as f64 <= share * offered as f64 {
+            sent += piece.sample_count();
+            messages.push(piece.into());
+        }
+    }
+    (messages, 1.0 - share)
 }

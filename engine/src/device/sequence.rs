@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use stridegate_engine::{Micros, signal::Recording};
 
-use crate::error::{Error, Result};
+use crate::{Micros, signal::Recording};
 
 /// Streams that are remembered of one device.
 pub(super) const MOST_STREAMS: usize = 16;
@@ -14,19 +13,23 @@ const MOST_HOLES: usize = 8;
 
 /// A device's streams, the most recently used last.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Ledger(Vec<Stream>);
+pub struct SequenceLog(pub Vec<StreamLog>);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Stream {
-    id: String,
-    next: u64,
+pub struct StreamLog {
+    pub id: String,
+    pub next: u64,
     /// When its newest sample was taken.
-    end: Micros,
+    pub end: Micros,
     /// Numbers below `next` that were skipped.
-    holes: Vec<Range<u64>>,
+    pub holes: Vec<Range<u64>>,
     /// Bit n says whether batch `next - 1 - n` was usable.
-    usable: u128,
+    pub usable: u128,
 }
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("sequence number {0} was used for earlier samples; use a new stream id when counting restarts")]
+pub struct SequenceReused(pub u64);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Arrival {
@@ -38,13 +41,18 @@ pub(super) enum Arrival {
     },
 }
 
-impl Ledger {
-    pub fn arrival(&self, id: &str, sequence: u64, samples: &Recording) -> Result<Arrival> {
+impl SequenceLog {
+    pub(super) fn arrival(
+        &self,
+        id: &str,
+        sequence: u64,
+        samples: &Recording,
+    ) -> Result<Arrival, SequenceReused> {
         let Some(stream) = self.0.iter().find(|stream| stream.id == id && sequence < stream.next) else {
             return Ok(Arrival::InOrder);
         };
         if samples.start() > stream.end {
-            Err(Error::SequenceReused(sequence))
+            Err(SequenceReused(sequence))
         } else if stream.holes.iter().any(|hole| hole.contains(&sequence)) {
             Ok(Arrival::Late)
         } else {
@@ -52,10 +60,10 @@ impl Ledger {
         }
     }
 
-    pub fn record(&mut self, id: &str, sequence: u64, end: Micros, usable: bool) {
+    pub(super) fn record(&mut self, id: &str, sequence: u64, end: Micros, usable: bool) {
         let mut stream = match self.0.iter().position(|stream| stream.id == id) {
             Some(index) => self.0.remove(index),
-            None => Stream { id: id.to_owned(), ..Stream::default() },
+            None => StreamLog { id: id.to_owned(), ..StreamLog::default() },
         };
         if sequence >= stream.next {
             stream.holes.push(stream.next..sequence);
@@ -76,8 +84,41 @@ impl Ledger {
     }
 }
 
-impl Stream {
+impl StreamLog {
     fn bit(&self, sequence: u64) -> u128 {
         1_u128.unbounded_shl((self.next - 1 - sequence).min(128) as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Part, SECOND, simulate::Walker};
+
+    fn second(number: u64) -> Recording {
+        Walker::new(1, [Part::Pocket]).rest(number as f64..number as f64 + 1.0)
+    }
+
+    #[test]
+    fn a_batch_is_new_late_resent_or_a_reused_number() {
+        let mut log = SequenceLog::default();
+        for (sequence, usable) in [(0, false), (1, true), (4, false)] {
+            log.record("s", sequence, second(sequence).end(), usable);
+        }
+        let arrival = |stream, sequence| log.arrival(stream, sequence, &second(sequence));
+        assert_eq!(arrival("s", 0), Ok(Arrival::Resent { usable: false }));
+        assert_eq!(arrival("s", 1), Ok(Arrival::Resent { usable: true }));
+        assert_eq!(arrival("s", 3), Ok(Arrival::Late));
+        assert_eq!(arrival("s", 5), Ok(Arrival::InOrder));
+        assert_eq!(arrival("other", 0), Ok(Arrival::InOrder));
+        assert_eq!(log.arrival("s", 0, &second(9)), Err(SequenceReused(0)));
+    }
+
+    #[test]
+    fn many_holes_are_merged_but_none_is_lost() {
+        let mut log = SequenceLog::default();
+        (0..40).for_each(|half| log.record("s", 2 * half, 100 * SECOND, false));
+        assert_eq!(log.0[0].holes.len(), MOST_HOLES);
+        assert!((0..39).all(|half| log.arrival("s", 2 * half + 1, &second(0)) == Ok(Arrival::Late)));
     }
 }

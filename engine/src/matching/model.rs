@@ -8,7 +8,7 @@ use super::{
     arm_swing::Peaks,
     boosted::{self, Ensemble, FEWEST_OTHERS},
     cluster,
-    survey::Found,
+    survey::{Found, usable_seconds},
 };
 use crate::{
     Part, Position,
@@ -16,11 +16,11 @@ use crate::{
     population::Population,
     signal::Run,
     stride::{Activity, Pace, Stride},
-    trust::{Beat, Pairing, Sketch},
+    trust::{Pairing, Sketch},
 };
 
 /// Raise this whenever a change to the engine makes stored models wrong.
-const METHOD_VERSION: u32 = 1;
+const METHOD_VERSION: u32 = 2;
 
 /// Strides averaged into one typical stride, at least.
 const STRIDES_A_CLUSTER: usize = 2;
@@ -40,6 +40,8 @@ pub struct Model {
     pub(crate) templates: Vec<Template>,
     /// Each two positions that were worn at the same time.
     pub(crate) pairings: Vec<Pairing>,
+    /// The positions that are enough on their own.
+    lone: Vec<Position>,
     sketch: Sketch,
 }
 
@@ -106,12 +108,26 @@ impl Model {
                 );
             }
             let scorer = Scorer::train(survey, coverage.position, method, others)?;
-            templates.push(Template::new(coverage, found, scorer, population));
+            let vouched = survey.vouched.get(&coverage.position);
+            let mut template = Template::new(coverage, found, scorer, population);
+            if let Some(vouched) = vouched.filter(|vouched| vouched.len() >= STRIDES_A_CLUSTER) {
+                template.coverage.usable_seconds += usable_seconds(vouched);
+                template.add_typical_strides(vouched, WIDTH, population);
+            }
+            templates.push(template);
         }
         let enrolled = templates.iter().map(|template| template.coverage.position);
-        let pairings = enrolled.array_combinations().filter_map(|[a, b]| survey.pairing(a, b)).collect();
+        let pairings: Vec<_> =
+            enrolled.clone().array_combinations().filter_map(|[a, b]| survey.pairing(a, b)).collect();
+
+        // A sensor that needs a companion must not pass alone under a like position's name, and no
+        // addition may make one sensor enough where two were needed.
+        let paired =
+            pairings.iter().flat_map(|pairing| pairing.positions).map(Position::family).collect_vec();
+        let allows_lone = pairings.is_empty() || survey.began_with_a_lone_position();
+        let lone = enrolled.filter(|position| allows_lone && !paired.contains(&position.family())).collect();
         let population = population.id();
-        Ok(Self { method, method_version: METHOD_VERSION, population, templates, pairings, sketch })
+        Ok(Self { method, method_version: METHOD_VERSION, population, templates, pairings, lone, sketch })
     }
 
     pub fn method(&self) -> Method {
@@ -146,44 +162,56 @@ impl Model {
         self.pairings.iter().filter_map(move |pairing| pairing.other_than(position))
     }
 
+    pub fn is_enough_alone(&self, position: Position) -> bool {
+        self.lone.contains(&position)
+    }
+
+    /// The positions that count for nothing yet: they need a companion, and were never worn with one.
+    pub fn unpaired(&self) -> impl Iterator<Item = Position> + '_ {
+        let positions = self.coverage().map(|coverage| coverage.position);
+        positions.filter(|position| {
+            !self.is_enough_alone(*position) && self.companions(*position).next().is_none()
+        })
+    }
+
     /// What must be worn, in words.
     pub fn must_wear(&self) -> String {
-        let (together, alone): (Vec<_>, Vec<_>) = self
-            .coverage()
-            .map(|coverage| coverage.position)
-            .partition(|position| self.companions(*position).next().is_some());
+        let positions = self.coverage().map(|coverage| coverage.position);
+        let together = positions.filter(|position| self.companions(*position).next().is_some()).collect_vec();
         let pair = match together[..] {
             [] => None,
             [a, b] => Some(format!("both {a} and {b}")),
             _ => Some(format!("two that were enrolled together of {}", together.iter().join(", "))),
         };
-        pair.into_iter().chain(alone.iter().map(Position::to_string)).join(", or ")
+        pair.into_iter().chain(self.lone.iter().map(Position::to_string)).join(", or ")
     }
 }
 
 impl Template {
     fn new(coverage: Coverage, found: &[Found], scorer: Scorer, population: &Population) -> Self {
         let strides = || found.iter().map(|found| &found.stride);
-        let patterns: Vec<_> =
-            strides().map(|stride| Pattern::of(&stride.harmonics, &population.projection)).collect();
-        let room = if found.len() > STRIDES_A_BANK { 2 * WIDTH } else { WIDTH };
-        let clusters = cluster(&patterns, (found.len() / STRIDES_A_CLUSTER).min(room));
-        let pace = |members: &[usize]| {
-            let middle = &found[members[members.len() / 2]].stride.harmonics;
-            (middle.pace, middle.has_gravity())
-        };
         let counts = strides().map(|stride| stride.votes.likeliest()).sorted().dedup_with_count();
         let common = counts.filter(|(count, _)| *count >= (found.len() / 8).min(20));
         let activities = common.map(|(_, activity)| activity).collect_vec();
-        Self {
-            coverage,
-            usual_votes: strides().map(|stride| stride.votes.for_any(&activities)).sum::<f32>()
-                / found.len() as f32,
-            paces: clusters.iter().map(|cluster| pace(&cluster.members)).collect(),
-            activities,
-            banks: Bank::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()),
-            scorer,
+        let votes: f32 = strides().map(|stride| stride.votes.for_any(&activities)).sum();
+        let usual_votes = votes / found.len() as f32;
+        let mut template =
+            Self { coverage, banks: Vec::new(), paces: Vec::new(), activities, usual_votes, scorer };
+        let room = if found.len() > STRIDES_A_BANK { 2 * WIDTH } else { WIDTH };
+        template.add_typical_strides(found, room, population);
+        template
+    }
+
+    /// Adds up to `room` in banks of their own, so that they displace none that are there.
+    fn add_typical_strides(&mut self, found: &[Found], room: usize, population: &Population) {
+        let pattern = |found: &Found| Pattern::of(&found.stride.harmonics, &population.projection);
+        let patterns: Vec<_> = found.iter().map(pattern).collect();
+        let clusters = cluster(&patterns, (found.len() / STRIDES_A_CLUSTER).min(room));
+        for cluster in &clusters {
+            let middle = &found[cluster.members[cluster.members.len() / 2]].stride.harmonics;
+            self.paces.push((middle.pace, middle.has_gravity()));
         }
+        self.banks.extend(Bank::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()));
     }
 
     /// Whether anything was enrolled with gravity, or without it, as `gravity` asks.
@@ -234,20 +262,6 @@ impl Scorer {
 }
 
 impl Survey {
-    /// Whether two positions were moved by one body at one time, as far as their timing shows.
-    pub fn keep_step(&self, a: Position, b: Position) -> bool {
-        self.pairing(a, b).is_some_and(|pairing| pairing.is_locked())
-    }
-
-    fn pairing(&self, a: Position, b: Position) -> Option<Pairing> {
-        let (first, second) = (self.positions.get(&a)?, self.positions.get(&b)?);
-        let when = |found: &Found| (found.take, found.stride.end);
-        let beat = |found: &Found| Beat::of(&found.stride.harmonics);
-        let both = first.iter().merge_join_by(second, |a, b| when(a).cmp(&when(b)));
-        let beats: Vec<_> = both.filter_map(|both| both.both()).map(|(a, b)| (beat(a), beat(b))).collect();
-        Pairing::learn([a, b], &beats)
-    }
-
     fn measure<T>(&self, position: Position, measure: impl Fn(&Run, i64) -> T) -> Vec<T> {
         let at = |found: &Found| Some(measure(self.run(position, found)?, found.stride.end));
         self.positions[&position].iter().filter_map(at).collect()

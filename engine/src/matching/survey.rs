@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Position,
     population::Population,
-    signal::{RATE, Run, Signal, Take},
+    signal::{Origin, RATE, Run, Signal, Take},
     stride::{Activity, HOP, Stride, WINDOW},
+    trust::{Beat, Pairing, Sketch},
 };
 
 /// The usable movement that a position needs to be enrolled.
@@ -17,6 +18,9 @@ pub const ENOUGH_SECONDS: f32 = 10.0;
 
 /// The usable movement that is kept of one position. More is thinned evenly.
 pub const KEPT_SECONDS: f32 = 600.0;
+
+/// Thinning may leave this much more, and must not thin that again when a model is rebuilt.
+const THINNING_SLACK: f32 = 1.2;
 
 /// Thinning keeps or drops blocks of this many ticks, at all positions together.
 const BLOCK: i64 = 20 * RATE as i64;
@@ -27,7 +31,10 @@ const COVERED_SECONDS: f32 = 5.0;
 /// An enrollment signal, cut down to its gait and analysed.
 pub struct Survey {
     signal: Signal,
+    /// The strides that an operator enrolled.
     pub(super) positions: BTreeMap<Position, Vec<Found>>,
+    pub(super) vouched: BTreeMap<Position, Vec<Found>>,
+    unthinned: Option<Sketch>,
 }
 
 /// A stride, and the take it is in.
@@ -58,15 +65,26 @@ pub enum Gait {
 impl Survey {
     pub fn new(signal: &Signal, population: &Population) -> Self {
         let mut positions = BTreeMap::<_, Vec<_>>::new();
+        let mut vouched = BTreeMap::new();
         for (index, take) in signal.takes.iter().enumerate() {
+            let found = if take.origin == Origin::Vouched { &mut vouched } else { &mut positions };
             for (position, runs) in take.positions() {
                 let strides = Stride::all(runs, position.part(), &population.gate);
                 let gait = strides.filter(Stride::is_gait).map(|stride| Found { take: index, stride });
-                positions.entry(position).or_default().extend(gait);
+                found.entry(position).or_default().extend(gait);
             }
         }
-        thin(&mut positions);
-        Self { signal: cut_to_strides(signal, &positions), positions }
+        let mut unthinned = None;
+        if positions.values().any(|found| usable_seconds(found) > THINNING_SLACK * KEPT_SECONDS) {
+            unthinned = Some(sketch(&positions));
+            thin(&mut positions);
+        }
+        Self { signal: cut_to_strides(signal, [&positions, &vouched]), positions, vouched, unthinned }
+    }
+
+    /// If the signal was thinned, all of it as it was. A model knows only the rest as replays.
+    pub fn unthinned(&self) -> Option<&Sketch> {
+        self.unthinned.as_ref()
     }
 
     /// The part of the signal that is worth keeping.
@@ -81,6 +99,31 @@ impl Survey {
             gaits: gaits(found),
         };
         self.positions.iter().map(cover).collect()
+    }
+
+    /// Whether the first enrollment had a position that was worn on its own.
+    pub(super) fn began_with_a_lone_position(&self) -> bool {
+        let is_first = |found: &&Found| self.signal.takes[found.take].origin == Origin::Enrolled;
+        let first = self
+            .positions
+            .iter()
+            .map(|(position, found)| (*position, found.iter().take_while(is_first).count()));
+        let first: Vec<_> = first
+            .map(|(position, count)| (position, &self.positions[&position][..count]))
+            .filter(|(_, found)| usable_seconds(found) >= ENOUGH_SECONDS)
+            .collect();
+        first
+            .iter()
+            .any(|(a, own)| first.iter().all(|(b, other)| a == b || pairing([*a, *b], own, other).is_none()))
+    }
+
+    /// Whether two positions were moved by one body at one time, as far as their timing shows.
+    pub fn keep_step(&self, a: Position, b: Position) -> bool {
+        self.pairing(a, b).is_some_and(|pairing| pairing.is_locked())
+    }
+
+    pub(super) fn pairing(&self, a: Position, b: Position) -> Option<Pairing> {
+        pairing([a, b], self.positions.get(&a)?, self.positions.get(&b)?)
     }
 
     /// The run that holds `found`.
@@ -107,7 +150,7 @@ impl Gait {
     }
 }
 
-fn usable_seconds(found: &[Found]) -> f32 {
+pub(super) fn usable_seconds(found: &[Found]) -> f32 {
     let added = |(before, next): (&Found, &Found)| match before.take == next.take {
         true => (next.stride.end - before.stride.end).min(WINDOW as i64),
         false => WINDOW as i64,
@@ -135,6 +178,22 @@ fn gaits(found: &[Found]) -> Vec<Gait> {
     counted.filter(|(count, _)| *count >= least).map(|(_, gait)| gait).collect()
 }
 
+fn pairing(positions: [Position; 2], first: &[Found], second: &[Found]) -> Option<Pairing> {
+    let when = |found: &Found| (found.take, found.stride.end);
+    let beat = |found: &Found| Beat::of(&found.stride.harmonics);
+    let both = first.iter().merge_join_by(second, |a, b| when(a).cmp(&when(b)));
+    let beats: Vec<_> = both.filter_map(|both| both.both()).map(|(a, b)| (beat(a), beat(b))).collect();
+    Pairing::learn(positions, &beats)
+}
+
+fn sketch(positions: &BTreeMap<Position, Vec<Found>>) -> Sketch {
+    let mut sketch = Sketch::default();
+    for (position, found) in positions {
+        sketch.add_enrolled(*position, found.iter().map(|found| &found.stride));
+    }
+    sketch
+}
+
 fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
     let block = |found: &Found| (found.take, found.stride.end.div_euclid(BLOCK));
     let blocks: BTreeSet<_> = positions.values().flatten().map(block).collect();
@@ -150,15 +209,20 @@ fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
     }
 }
 
-fn cut_to_strides(signal: &Signal, positions: &BTreeMap<Position, Vec<Found>>) -> Signal {
+fn cut_to_strides(signal: &Signal, found: [&BTreeMap<Position, Vec<Found>>; 2]) -> Signal {
     let cut = |index: usize, position: Position, runs: &[Run]| {
-        let own = positions[&position].iter().filter(|found| found.take == index);
+        let own = found
+            .iter()
+            .filter_map(|found| found.get(&position))
+            .flatten()
+            .filter(|found| found.take == index);
         own.map(|found| found.stride.end - WINDOW as i64..found.stride.end)
             .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) })
             .map(|span| runs[runs.partition_point(|run| run.ticks().end < span.end)].slice(span))
             .collect()
     };
     let take = |(index, take): (usize, &Take)| Take {
+        origin: take.origin,
         positions: take.positions().map(|(position, runs)| (position, cut(index, position, runs))).collect(),
     };
     Signal { takes: signal.takes.iter().enumerate().map(take).collect() }

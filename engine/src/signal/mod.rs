@@ -10,5 +10,5 @@ mod track;
 
 pub(crate) use resample::Resampler;
 pub(crate) use run::RESOLUTION;
-pub use run::{RATE, Run, Signal, TICK, Take};
+pub use run::{Origin, RATE, Run, Signal, TICK, Take};
 pub use track::{BadSamples, LONGEST_STEP, RATES, Recording, Sample, Track};

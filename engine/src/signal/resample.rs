@@ -61,6 +61,10 @@ impl Resampler {
         }
     }
 
+    pub fn last_value(&self) -> Option<[f32; 3]> {
+        self.burst.last().map(|sample| sample.value)
+    }
+
     /// A burst is stamped on arrival, so its samples fill the time before the stamp.
     fn spread_burst(&mut self, next: Micros, runs: &mut Vec<Run>) {
         let (stamp, count) = (self.burst[0].at, self.burst.len());

@@ -18,6 +18,9 @@ pub(crate) const RESOLUTION: f32 = 0.01;
 
 const TICK_BYTES: usize = 6;
 
+/// A vouched take is kept until this much newer vouched movement has come.
+const VOUCHED_TICKS: usize = 300 * RATE;
+
 /// An unbroken stretch of one position's signal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -30,7 +33,20 @@ pub struct Run {
 /// A resampled recording: positions on one clock.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Take {
-    pub(crate) positions: Vec<(Position, Vec<Run>)>,
+    pub origin: Origin,
+    pub positions: Vec<(Position, Vec<Run>)>,
+}
+
+/// On whose word a take is the subject's, which limits what a model may learn from it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// An operator's first enrollment. It sets what must be worn.
+    #[default]
+    Enrolled,
+    /// An operator added it later.
+    Added,
+    /// It matched after a vouch.
+    Vouched,
 }
 
 /// The takes that a model is made from, oldest first. It is kept so that a later engine can
@@ -91,8 +107,31 @@ impl Take {
         self.positions().find(|(worn, _)| *worn == position).map(|(_, runs)| runs)
     }
 
+    /// Of the position that has most.
+    pub(crate) fn ticks(&self) -> usize {
+        let length = |runs: &[Run]| runs.iter().map(|run| run.packed.len() / TICK_BYTES).sum();
+        self.positions().map(|(_, runs)| length(runs)).max().unwrap_or(0)
+    }
+
     pub fn positions(&self) -> impl Iterator<Item = (Position, &[Run])> {
         self.positions.iter().map(|(position, runs)| (*position, runs.as_slice()))
+    }
+}
+
+impl Signal {
+    /// Adds `takes`. Vouched ones push out older vouched ones, and nothing else.
+    pub fn add(&mut self, takes: Vec<Take>, origin: Origin) {
+        self.takes.extend(takes.into_iter().map(|take| Take { origin, ..take }));
+        let mut newer_ticks = 0;
+        for index in (0..self.takes.len()).rev() {
+            if self.takes[index].origin == Origin::Vouched {
+                let ticks = self.takes[index].ticks();
+                if newer_ticks >= VOUCHED_TICKS {
+                    self.takes.remove(index);
+                }
+                newer_ticks += ticks;
+            }
+        }
     }
 }
 
@@ -103,7 +142,7 @@ impl From<&Recording> for Take {
             Resampler::default().push(recording.start(), track.samples(), &mut runs);
             (track.position(), runs)
         };
-        Self { positions: recording.tracks().iter().map(resampled).collect() }
+        Self { origin: Origin::default(), positions: recording.tracks().iter().map(resampled).collect() }
     }
 }
 

@@ -59,6 +59,29 @@ impl Decision {
 }
 
 impl Reason {
+    pub const ALL: [Self; 15] = [
+        Self::Match,
+        Self::Mismatch,
+        Self::Locked,
+        Self::Suspended,
+        Self::NoEvidence,
+        Self::NoMovement,
+        Self::TooOld,
+        Self::TooLittle,
+        Self::Uncertain,
+        Self::TooFewPositions,
+        Self::OutOfStep,
+        Self::Replay,
+        Self::UnenrolledActivity,
+        Self::UnenrolledPosition,
+        Self::GravityMismatch,
+    ];
+
+    /// The reverse of [`Self::name`].
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| reason.name() == name)
+    }
+
     pub fn decision(self) -> Decision {
         match self {
             Self::Match => Decision::Accept,

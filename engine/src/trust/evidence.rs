@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Beat, CLOCK_TOLERANCE, Reason, Summary};
@@ -67,6 +68,16 @@ impl Observation {
         Self { marks, heard: self.heard.min(span.end), ..*self }
     }
 
+    /// The seconds that were scored, at the position that has most.
+    pub(super) fn seconds(&self) -> f32 {
+        let spans = self.marks.iter().map(|mark| (mark.position, Micros::from(mark.fresh) * TICK));
+        crate::seconds(spans.into_grouping_map().sum().into_values().max().unwrap_or(0))
+    }
+
+    pub fn has_replay(&self) -> bool {
+        self.marks.iter().any(|mark| mark.replayed == Some(true))
+    }
+
     /// Puts one score from another matcher in place of every stride's; with none, nothing was scored.
     pub fn rescore(&mut self, score: Option<f32>) {
         self.marks.retain_mut(|mark| score.map(|score| mark.score = score).is_some());
@@ -111,6 +122,16 @@ impl Evidence {
     /// Forgets what spoke for the subject, as when the model that scored it is replaced.
     pub fn withdraw_trust(&mut self) {
         self.marks.retain(|mark| mark.score < 0.0);
+    }
+
+    /// Makes way for movement that came later than its date says, as on a new stream after a clock was
+    /// set back. Where that speaks against the subject, nothing dated after it speaks for them.
+    pub fn give_way_to(&mut self, seen: &Observation) {
+        let doubts = seen.marks.iter().filter(|mark| mark.score < 0.0);
+        for doubt in doubts.unique_by(|mark| mark.position) {
+            let after = doubt.at + WINDOW as Micros * TICK;
+            self.marks.retain(|mark| mark.score < 0.0 || mark.position != doubt.position || mark.at <= after);
+        }
     }
 
     /// Forgets what lies in the future, as it does after the clock was set back.

@@ -5,7 +5,8 @@
 
 mod answer;
 mod evidence;
-mod lockout;
+mod forgetting;
+mod learning;
 mod policy;
 mod replay;
 mod step;
@@ -14,7 +15,8 @@ mod tail;
 
 pub use answer::{Answer, Decision, PositionAnswer, Reason};
 pub use evidence::{Evidence, Observation};
-pub use lockout::Lockout;
+pub use forgetting::{Backlog, PAGE_BYTES};
+pub use learning::learnable;
 pub use policy::Policy;
 pub use replay::{Memory, PRINT_BYTES, Sketch};
 pub(crate) use step::{Beat, Pairing};
@@ -33,5 +35,5 @@ pub fn observe(recording: &Recording, matcher: &Matcher, memory: Memory) -> Obse
 
 /// Observes a whole recording, with nothing remembered but the enrollment.
 pub fn observe_alone(recording: &Recording, matcher: &Matcher) -> Observation {
-    observe(recording, matcher, Memory { past: &[], open: &mut Sketch::default() })
+    observe(recording, matcher, Memory::only(&mut Sketch::default()))
 }

@@ -107,7 +107,7 @@ impl Policy {
         let holds = |position| holding.iter().any(|standing| standing.position == position);
         let pairs = || summary.in_step.iter().filter(|[a, b]| holds(*a) && holds(*b));
         let in_step = holding.iter().filter(|s| pairs().any(|pair| pair.contains(&s.position))).count();
-        let alone = holding.iter().any(|standing| !standing.has_companions);
+        let alone = holding.iter().any(|standing| !standing.needs_companion);
         let needed = self.positions.unwrap_or(if alone { 1 } else { 2 });
         if holding.len() < needed {
             Reason::TooFewPositions

@@ -4,10 +4,12 @@
 //! sixteen amplitudes of two strides, which survive turning, rescaling and noise. A replay is a
 //! trail of prints that follows a remembered one far more closely than it follows its own past.
 
+use std::borrow::Borrow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Part, Position,
+    Position,
     stride::{HOP, Harmonics, Stride},
 };
 
@@ -40,6 +42,10 @@ pub(super) struct Trail {
     /// Each is the mean of two windows' prints, which depends little on where the windows fall.
     prints: Vec<Print>,
     last_window: Option<Print>,
+    /// How many of the newest prints have not been offered to the memory.
+    unremembered: usize,
+    /// Whether the last check found it new. Nothing else is worth remembering.
+    is_new: bool,
 }
 
 /// Remembered movement: one print a second for each position. No signal can be rebuilt from it,
@@ -59,6 +65,8 @@ pub struct Memory<'a> {
     pub past: &'a [&'a Sketch],
     /// Takes the prints of what is observed now.
     pub open: &'a mut Sketch,
+    /// The bytes that `open` may grow to.
+    pub room: usize,
 }
 
 impl Print {
@@ -82,6 +90,7 @@ impl Trail {
         let before = self.last_window.replace(print).unwrap_or(print);
         self.prints.push(Print(std::array::from_fn(|index| print.0[index].midpoint(before.0[index]))));
         self.end = end;
+        self.unremembered = (self.unremembered + 1).min(TRAIL);
     }
 
     /// The print `back` windows before the newest.
@@ -138,17 +147,28 @@ impl Sketch {
         Self(self.0.iter_mut().filter_map(take).collect())
     }
 
-    pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item = Stride>) {
-        let mut trail = Trail::default();
-        for stride in strides {
-            trail.push(stride.end, &stride.harmonics);
-            self.remember(position, &trail);
+    /// Adds all of `later`, and drops the oldest strands beyond `most_bytes`.
+    pub fn append(&mut self, later: Self, most_bytes: usize) {
+        self.0.extend(later.0);
+        while self.0.len() > 1 && self.bytes() > most_bytes {
+            self.0.remove(0);
         }
     }
 
-    pub(super) fn remember(&mut self, position: Position, trail: &Trail) {
-        if trail.end.div_euclid(HOP) % 2 == 1 {
-            self.add(position, trail.back(0));
+    pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item: Borrow<Stride>>) {
+        let mut trail = Trail::default();
+        for stride in strides {
+            trail.push(stride.borrow().end, &stride.borrow().harmonics);
+            self.catch_up(position, &mut trail);
+        }
+    }
+
+    /// Takes every other print of those that are new in `trail`.
+    fn catch_up(&mut self, position: Position, trail: &mut Trail) {
+        for back in (0..std::mem::take(&mut trail.unremembered)).rev() {
+            if (trail.end.div_euclid(HOP) - back as i64).rem_euclid(2) == 1 {
+                self.add(position, trail.back(back));
+            }
         }
     }
 
@@ -160,9 +180,32 @@ impl Sketch {
     }
 }
 
-impl Memory<'_> {
+impl<'a> Memory<'a> {
+    /// A memory of nothing but what is observed now.
+    pub fn only(open: &'a mut Sketch) -> Self {
+        Self { past: &[], open, room: usize::MAX }
+    }
+
+    /// Whether `trail` is a replay. None if it is too short to say, or is new but cannot be
+    /// remembered, as it could then be played again.
+    pub(super) fn check(&self, position: Position, trail: &mut Trail, enrolled: &Sketch) -> Option<bool> {
+        let replayed = self.recognises(position, trail, enrolled)?;
+        trail.is_new = !replayed && self.open.bytes() < self.room;
+        if !trail.is_new {
+            trail.unremembered = 0;
+        }
+        (replayed || trail.is_new).then_some(replayed)
+    }
+
+    /// Remembers `trail` as far as it has come, once a check has found it new.
+    pub(super) fn remember(&mut self, position: Position, trail: &mut Trail) {
+        if trail.is_new {
+            self.open.catch_up(position, trail);
+        }
+    }
+
     /// Whether `trail` was seen before, here or at a like position; none if it is too short to say.
-    pub(super) fn recognises(&self, position: Position, trail: &Trail, enrolled: &Sketch) -> Option<bool> {
+    fn recognises(&self, position: Position, trail: &Trail, enrolled: &Sketch) -> Option<bool> {
         let seconds = trail.prints.len() / 2;
         if seconds < 2 {
             return None;
@@ -184,24 +227,13 @@ impl Memory<'_> {
         // A trail must not meet its own head. It may meet another position's, which is then a copy.
         let open = self.open.0.iter().map(|strand| (strand, usize::from(strand.position == position)));
         let strands = earlier.map(|strand| (strand, 0)).chain(open);
-        let mut remembered = strands.filter(|(strand, _)| family(strand.position) == family(position)).map(
+        let mut remembered = strands.filter(|(strand, _)| strand.position.family() == position.family()).map(
             |(strand, head)| {
                 let prints = strand.prints.as_chunks().0;
                 &prints[..prints.len().saturating_sub(head)]
             },
         );
         Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
-    }
-}
-
-/// Parts that move so alike that one's signal could pass for another's.
-fn family(position: Position) -> Part {
-    match position.part() {
-        Part::Pocket => Part::Thigh,
-        Part::Ankle => Part::Shin,
-        Part::UpperArm => Part::Wrist,
-        part if part.is_trunk() => Part::Waist,
-        part => part,
     }
 }
 

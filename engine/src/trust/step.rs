@@ -35,7 +35,7 @@ static TURNS: LazyLock<[Complex32; 256]> =
     LazyLock::new(|| std::array::from_fn(|phase| Complex32::cis(TAU * phase as f32 / 256.0)));
 
 /// The period of a window, and the phases of its vertical movement in 256ths of a turn.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Beat {
     period: f32,
     phases: [u8; ORDERS],

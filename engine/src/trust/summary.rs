@@ -44,8 +44,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Standing {
     pub position: Position,
-    /// Whether it was enrolled together with another.
-    pub has_companions: bool,
+    pub needs_companion: bool,
     pub newest: Micros,
     pub all: Tally,
     /// Only the activities and paces that were enrolled.
@@ -90,7 +89,7 @@ impl Evidence {
         let mut marks = self.ages().filter(|(mark, _)| mark.position == position).peekable();
         let own_newest = marks.peek()?.0.at;
         let [mut all, mut familiar, mut latest] = [Tally::default(); 3];
-        let (mut checked, mut replayed) = (0.0, 0.0);
+        let (mut checked_ticks, mut checked, mut replayed) = (0.0, 0.0, 0.0);
         // Pieces too short to check for a replay may speak against the subject, but not tip an accept.
         let any_checked = self.marks.iter().any(|mark| mark.position == position && mark.replayed.is_some());
         for (mark, moved_since) in
@@ -108,18 +107,21 @@ impl Evidence {
                 latest.add(mark, 1.0);
             }
             if mark.replayed.is_some() {
-                checked += f32::from(mark.span) * if is_replay { faded } else { by_clock };
-                replayed += f32::from(mark.span) * faded * f32::from(is_replay);
+                // Weighed as scores are, or a few stumbles that match nothing would dilute a replay.
+                let ticks = f32::from(mark.span) * if is_replay { faded } else { by_clock };
+                checked_ticks += ticks;
+                checked += ticks * mark.quality;
+                replayed += ticks * mark.quality * f32::from(is_replay);
             }
         }
         Some(Standing {
             position,
-            has_companions: model.companions(position).next().is_some(),
+            needs_companion: !model.is_enough_alone(position),
             newest: own_newest,
             all,
             familiar,
             latest,
-            replayed: (checked > 1.0).then_some(replayed > REPLAYED_SHARE * checked),
+            replayed: (checked_ticks > 1.0).then_some(replayed > REPLAYED_SHARE * checked),
         })
     }
 }
@@ -202,5 +204,33 @@ impl Fused {
         let ratio = 9.0 * score * by_time * by_positions;
         // Error rates are percent, so no evidence may claim certainty.
         8.0 * (ratio / 8.0).tanh()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Part, matching::Survey, population::Population, signal::Signal, simulate::Walker, trust::Policy,
+    };
+
+    #[test]
+    fn stumbles_that_match_nothing_do_not_dilute_a_replay() {
+        let (walk, population) = (Walker::new(1, [Part::Pocket]).walk(0.0..20.0), Population::shipped());
+        let survey = Survey::new(&Signal::from_iter([&walk]), &population);
+        let model = Model::train(&survey, Method::Stride, &[], &population).unwrap();
+        let window = |number: i64| Mark {
+            at: number * SECOND / 2,
+            span: 25,
+            fresh: 50,
+            position: Part::Pocket.into(),
+            score: 1.0,
+            quality: if number < 6 { 0.1 } else { 0.8 },
+            familiar: true,
+            replayed: Some(number >= 6),
+            beat: Beat::default(),
+        };
+        let evidence = Evidence { marks: (0..8).map(window).collect(), ..Evidence::default() };
+        assert_eq!(Policy::default().judge(&evidence.summary(&model), 4 * SECOND).reason, Reason::Replay);
     }
 }

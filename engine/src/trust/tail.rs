@@ -1,13 +1,15 @@
 //! The state of one stream between batches: the few seconds that are not yet scored.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Beat, Memory, Observation, Reason, evidence::Mark, replay::Trail};
+use super::{Beat, CLOCK_TOLERANCE, Memory, Observation, Reason, evidence::Mark, replay::Trail};
 use crate::{
-    Micros, Position,
+    Micros, Position, SECOND,
     matching::Matcher,
     population::Population,
-    signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK},
+    signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK, Track},
     stride::{HOP, Harmonics, Stride, WINDOW, Window, window_ends},
 };
 
@@ -17,8 +19,11 @@ const CLOSELY_SCORED: u32 = 16;
 const SPARSE: i64 = 3 * HOP;
 
 /// Movement less like the subject than this is no use to a replayer. It is not remembered, so that
-/// nobody can push the subject's own walks out of the bounded memory with it.
+/// nobody can fill the bounded memory with it.
 const FORGETTABLE: f32 = -0.25;
+
+/// Batches that are stamped as they are sent may overlap by this much, with no jump of the clock.
+const JITTER: Micros = SECOND;
 
 /// A longer pause, in ticks, ends a bout.
 const PAUSE: i64 = 5 * RATE as i64;
@@ -27,6 +32,8 @@ const PAUSE: i64 = 5 * RATE as i64;
 pub struct Tail {
     /// When the stream began. Ticks count from here.
     origin: Option<Micros>,
+    /// What is added to the stream's times, since its clock went back.
+    shift: Micros,
     sensors: Vec<Sensor>,
 }
 
@@ -55,8 +62,28 @@ struct Due {
 }
 
 impl Tail {
+    /// Dates the stream's next batch. If the device's clock went back, the batch and those after it
+    /// are moved to just after what came before, so that what came last is judged last.
+    pub fn dated<'a>(&mut self, batch: &'a Recording, now: Micros) -> Cow<'a, Recording> {
+        let went_back = |track: &Track| self.sensors.iter().any(|sensor| sensor.went_back(track, self.shift));
+        let room = (now - batch.end()).max(0);
+        if batch.tracks().iter().any(went_back) {
+            let heard = self.sensors.iter().map(|sensor| sensor.heard).max().unwrap_or(now);
+            self.shift = (heard + 2 * LONGEST_STEP - batch.start()).min(room);
+            self.sensors.clear();
+        } else if self.shift > room + CLOCK_TOLERANCE {
+            // The clock has been put right again.
+            self.shift = room;
+            self.sensors.clear();
+        }
+        match self.shift {
+            0 => Cow::Borrowed(batch),
+            shift => Cow::Owned(batch.clone().starting_at(batch.start() + shift)),
+        }
+    }
+
     /// Scores what `batch` completes. How the stream was cut into batches makes no difference.
-    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
+    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, mut memory: Memory) -> Observation {
         let origin = *self.origin.get_or_insert(batch.start());
         let mut seen = Observation { heard: batch.end(), ..Observation::default() };
         let mut due = self.resample(origin, batch);
@@ -87,10 +114,9 @@ impl Tail {
                 seen.usable = true;
             }
             // Stumbles within a walk are remembered too, or a replay of it would lose the trail there.
-            if sensor.likeness > FORGETTABLE
-                && sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64)
-            {
-                memory.open.remember(sensor.position, &sensor.trail);
+            let is_walking = sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64);
+            if is_walking && sensor.likeness > FORGETTABLE {
+                memory.remember(sensor.position, &mut sensor.trail);
             }
         }
 
@@ -126,10 +152,6 @@ impl Tail {
                 self.sensors.len() - 1
             });
             let sensor = &mut self.sensors[index];
-            if track.end() < sensor.heard - LONGEST_STEP {
-                // The device's clock was set back, and waiting for it to catch up could take hours.
-                *sensor = Sensor::new(sensor.position);
-            }
             sensor.heard = sensor.heard.max(track.end());
             sensor.resampler.push(origin, track.samples(), &mut sensor.runs);
             for (run, ticks) in sensor.runs.iter().map(Run::ticks).enumerate() {
@@ -155,6 +177,17 @@ impl Sensor {
             bout: None,
             likeness: 0.0,
         }
+    }
+
+    fn went_back(&self, track: &Track, shift: Micros) -> bool {
+        if track.position() != self.position {
+            return false;
+        }
+        // Sliding windows send the last samples again.
+        let repeats =
+            || track.samples().iter().any(|sample| Some(sample.value) == self.resampler.last_value());
+        track.end() + shift < self.heard - LONGEST_STEP
+            || (track.start() + shift < self.heard - JITTER && !repeats())
     }
 
     /// The ticks since the bout's last scored window, and how many it has had.
@@ -184,7 +217,7 @@ impl Sensor {
         let template = &matcher.model().templates[index];
         let span = if count < CLOSELY_SCORED { HOP } else { SPARSE.min(since) };
         let (score, quality) = matcher.score(index, stride, &self.runs[run]);
-        let replayed = memory.recognises(self.position, &self.trail, matcher.model().sketch());
+        let replayed = memory.check(self.position, &mut self.trail, matcher.model().sketch());
         let earlier = if count == 0 { 0.0 } else { self.likeness };
         self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { score };
         Mark {

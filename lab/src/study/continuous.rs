@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 use stridegate_engine::{
     Micros, SECOND,
+    device::{Analysis, Batch, Device, Scoring, Situation},
     matching::Matcher,
     signal::Recording,
-    trust::{Decision, Evidence, Memory, Policy, Sketch, Tail},
+    trust::Decision,
 };
 
 use super::{Fold, split::Split};
@@ -89,12 +90,14 @@ impl Continuous {
 
 /// The decision after each second of `walk`, sent in one-second batches.
 fn follow(walk: &Recording, matcher: &Matcher) -> Vec<Decision> {
-    let (mut tail, mut evidence, mut sketch) = (Tail::default(), Evidence::default(), Sketch::default());
-    let second = |batch: Recording| {
-        evidence.absorb(tail.observe(&batch, matcher, Memory { past: &[], open: &mut sketch }));
-        Policy::default().judge(&evidence.summary(matcher.model()), batch.end()).decision()
+    let (mut device, analysis) = (Device::default(), Analysis::Score(Scoring::alone(matcher)));
+    let second = |(samples, sequence): (Recording, u64)| {
+        let situation = Situation { now: samples.end(), ..Situation::default() };
+        let batch = Batch { stream: String::new(), sequence, samples };
+        device.receive(&batch, &analysis, &situation).expect("sequence numbers rise");
+        device.status.answer(&situation).decision()
     };
-    walk.pieces(SECOND).map(second).collect()
+    walk.pieces(SECOND).zip(0..).map(second).collect()
 }
 
 /// None counts as longer than any time.

@@ -1,236 +1,235 @@
-//! One subject's evidence on one device: opened from its row, changed in memory, and committed only
-//! if nobody else has changed the row meanwhile.
+//! Opens a subject's devices from their rows, and seals them again.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use stridegate_engine::{
-    Micros, Position,
-    trust::{Answer, Decision, Evidence, Lockout, Policy, Reason, Sketch, Summary, Tail},
+    Micros,
+    device::{CallDigests, Device, GatewayLockout, Lockout, SensorReport, SequenceLog, Situation, Status},
+    trust::{Answer, Backlog, Evidence, PAGE_BYTES, Policy, Reason, Sketch},
 };
 
-use super::{App, enrollment::MOST_SAMPLES, ledger::Ledger};
+use super::commit::Update;
 use crate::{
     error::{Error, Result},
     store::{
-        self,
-        audit::AuditRow,
-        changes::ChangeRow,
-        devices::{DeviceRow, Worn},
-        enrollments::Part,
+        devices::{DeviceName, DeviceRow, StatusRow, SubjectDevices},
+        sketches::NewPages,
         subjects::SubjectRow,
     },
     vault::{Column, Key, Place},
 };
 
-/// The gateway and name of the row that inline Verify keeps its lockout and sketches in.
-pub(super) const INLINE: &str = "";
-
-/// Tries to commit a device whose row another call or server keeps changing.
-pub(super) const TRIES: usize = 8;
-
 /// Devices that one gateway may have for one subject.
 const MOST_DEVICES: usize = 16;
 
-/// A device's own sketch moves to the subject's pages in pieces of this size.
-const PAGE_BYTES: usize = 2048;
-
-pub(super) struct Device {
-    pub row: DeviceRow,
-    pub summary: Summary,
-    pub state: State,
-    pub sketch: Sketch,
-    pub tails: Vec<OpenStream>,
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    evidence: Evidence,
+    sequences: SequenceLog,
+    sensors: Vec<SensorReport>,
+    inline_answers: Vec<(CallDigests, Answer)>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct State {
-    pub evidence: Evidence,
-    pub ledger: Ledger,
-    pub sensors: Vec<Sensor>,
-    /// The inline path's last answers, each under a digest of its key and of its recordings.
-    pub answered: Vec<([u8; 32], [u8; 32], Answer)>,
+/// One subject's devices while events are applied to them. Each sees what the others have seen.
+pub(super) struct OpenDevices<'a> {
+    read: &'a SubjectDevices,
+    key: &'a Key,
+    /// As it was read, and drained to now.
+    backlog: Backlog,
+    devices: BTreeMap<DeviceName, OpenDevice>,
+    bystanders_sketches: Vec<Sketch>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Sensor {
-    pub position: Position,
-    pub rate: f32,
-    pub clipped_share: f32,
-    pub last_sample: Micros,
+pub(super) struct OpenDevice {
+    pub device: Device,
+    pub is_orphaned: bool,
+    pub is_changed: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct OpenStream {
-    pub id: String,
-    pub heard_at: Micros,
-    pub tail: Tail,
+/// What one device's event sees of the subject's other devices.
+pub(super) struct Others<'a> {
+    pub sketches: Vec<&'a Sketch>,
+    pub lockout: GatewayLockout,
+    /// The bytes that the device's own sketch may grow to.
+    pub room: usize,
 }
 
-/// All that is written for one device, in one commit.
-#[derive(Default)]
-pub(super) struct Update {
-    row: DeviceRow,
-    pages: Vec<Vec<u8>>,
-    pub parts: Vec<Part>,
-    pub changes: Vec<ChangeRow>,
-    pub audit: Vec<AuditRow>,
-}
+impl<'a> OpenDevices<'a> {
+    /// `positions` is how many the subject's model has.
+    pub fn new(read: &'a SubjectDevices, key: &'a Key, positions: usize, now: Micros) -> Result<Self> {
+        let mut devices = BTreeMap::new();
+        for (name, row) in &read.asked {
+            let open = OpenDevice {
+                device: open_device(row, key)?,
+                is_orphaned: row.status.orphaned,
+                is_changed: false,
+            };
+            devices.insert(name.clone(), open);
+        }
+        let sketches =
+            read.bystanders.iter().map(|(name, row)| open_column(key, name, Column::Sketch, &row.sketch));
+        let backlog =
+            Backlog { pages: read.subject.backlog_pages, at: read.subject.backlog_at }.at(now, positions);
+        Ok(Self { read, key, backlog, devices, bystanders_sketches: sketches.collect::<Result<_>>()? })
+    }
 
-impl Device {
-    /// The named one of `worn`'s devices, or a new one.
-    pub fn find(worn: &Worn, gateway: &str, name: &str, key: &Key) -> Result<Self> {
-        let mut own = worn.devices.iter().filter(|row| row.gateway == gateway);
-        match own.clone().find(|row| row.name == name) {
-            Some(row) => Self::open(row.clone(), key),
-            None if own.nth(MOST_DEVICES - 1).is_some() => Err(Error::TooLarge(format!(
+    /// Applies `event` to the named device, which is made if it is new. It must have been asked for.
+    pub fn apply<T>(
+        &mut self,
+        name: &DeviceName,
+        event: impl FnOnce(&mut OpenDevice, &Others) -> Result<T>,
+    ) -> Result<T> {
+        let existing = self.devices.remove(name);
+        let is_new = existing.is_none();
+        if is_new && self.lockouts_of(&name.gateway).count() >= MOST_DEVICES {
+            return Err(Error::TooLarge(format!(
                 "the gateway has {MOST_DEVICES} devices for this subject already; reuse one of their names"
-            ))),
-            None => {
-                let (gateway, name) = (gateway.to_owned(), name.to_owned());
-                Self::open(DeviceRow { subject: worn.subject.id, gateway, name, ..DeviceRow::default() }, key)
-            }
+            )));
         }
-    }
-
-    pub fn open(row: DeviceRow, key: &Key) -> Result<Self> {
-        Ok(Self {
-            summary: row.open(key, Column::Summary)?,
-            state: row.open(key, Column::State)?,
-            sketch: row.open(key, Column::Sketch)?,
-            tails: row.open(key, Column::Tails)?,
-            row,
-        })
-    }
-
-    /// The sketches of the subject's other devices.
-    pub fn others_sketches(&self, worn: &Worn, key: &Key) -> Result<Vec<Sketch>> {
-        let others = worn
-            .devices
-            .iter()
-            .filter(|row| (&row.gateway, &row.name) != (&self.row.gateway, &self.row.name));
-        others.map(|row| row.open(key, Column::Sketch)).collect()
-    }
-
-    /// Counts `answer` toward the lockout, or clears it.
-    pub fn count(&mut self, answer: Decision, now: Micros) {
-        let lockout = self.row.lockout();
-        let lockout =
-            if answer == Decision::Accept { lockout.after_success(now) } else { lockout.after_failure(now) };
-        (self.row.failures, self.row.locked_until) = (lockout.failures as i32, lockout.until);
-    }
-
-    pub fn seal(mut self, key: &Key) -> Result<Update> {
-        let pages = seal_pages(&mut self.sketch, key, PAGE_BYTES)?;
-        let place = |column| self.row.place(column);
-        let summary =
-            self.row.summary.as_ref().map(|_| key.seal(place(Column::Summary), &self.summary)).transpose()?;
-        let tails =
-            (!self.tails.is_empty()).then(|| key.seal(place(Column::Tails), &self.tails)).transpose()?;
-        let state = Some(key.seal(place(Column::State), &self.state)?);
-        let sketch = Some(key.seal(place(Column::Sketch), &self.sketch)?);
-        Ok(Update {
-            row: DeviceRow { summary, state, sketch, tails, ..self.row },
-            pages,
-            ..Update::default()
-        })
-    }
-}
-
-/// Takes pages off `sketch` while it has `least_bytes` or more.
-pub(super) fn seal_pages(sketch: &mut Sketch, key: &Key, least_bytes: usize) -> Result<Vec<Vec<u8>>> {
-    let pages = std::iter::from_fn(|| (sketch.bytes() >= least_bytes).then(|| sketch.take_page(PAGE_BYTES)));
-    pages.map(|page| key.seal(Place::SketchPage, &page)).collect()
-}
-
-impl DeviceRow {
-    /// `GATEWAY/DEVICE`.
-    pub(super) fn full_name(&self) -> String {
-        if self.is_inline() { "inline".to_owned() } else { format!("{}/{}", self.gateway, self.name) }
-    }
-
-    pub(super) fn is_inline(&self) -> bool {
-        self.gateway == INLINE
-    }
-
-    pub(super) fn lockout(&self) -> Lockout {
-        Lockout { failures: self.failures as u32, until: self.locked_until }
-    }
-
-    /// The device's answer, given the `summary` of its evidence.
-    pub(super) fn answer(
-        &self,
-        subject: &SubjectRow,
-        summary: &Summary,
-        policy: &Policy,
-        now: Micros,
-    ) -> Answer {
-        let answer = policy.judge(summary, now);
-        if subject.suspended {
-            Answer::bare(Reason::Suspended)
-        } else if self.lockout().is_locked(now) {
-            Answer::bare(Reason::Locked)
-        } else if self.summary.is_none()
-            || (self.version != subject.version && answer.decision() != Decision::Reject)
-        {
-            Answer::bare(Reason::NoEvidence)
-        } else {
-            answer
-        }
-    }
-
-    /// An empty column opens as the default value.
-    pub(super) fn open<T: DeserializeOwned + Default>(&self, key: &Key, column: Column) -> Result<T> {
-        let sealed = match column {
-            Column::Summary => &self.summary,
-            Column::State => &self.state,
-            Column::Sketch => &self.sketch,
-            Column::Tails => &self.tails,
+        let mut open = existing.unwrap_or(OpenDevice {
+            device: Device::default(),
+            is_orphaned: false,
+            is_changed: false,
+        });
+        let opened = self.devices.values().map(|other| &other.device.sketch);
+        let new_pages = opened.clone().map(|sketch| sketch.bytes() / PAGE_BYTES).sum();
+        let others = Others {
+            sketches: opened.chain(&self.bystanders_sketches).collect(),
+            lockout: self.lockouts_of(&name.gateway).collect(),
+            room: self.backlog.plus(new_pages).room(),
         };
-        sealed.as_ref().map_or_else(|| Ok(T::default()), |sealed| key.open(self.place(column), sealed))
+        let outcome = event(&mut open, &others);
+        if open.is_changed || !is_new {
+            self.devices.insert(name.clone(), open);
+        }
+        outcome
     }
 
-    fn place(&self, column: Column) -> Place<'_> {
-        Place::Device { gateway: &self.gateway, name: &self.name, column }
+    /// The rows and pages to write.
+    pub fn seal(self) -> Result<Update> {
+        let subject = self.read.subject.id;
+        let (mut rows, mut pages) = (Vec::new(), Vec::new());
+        let mut affects_others = false;
+        for (name, mut open) in self.devices.into_iter().filter(|(_, open)| open.is_changed) {
+            while open.device.sketch.bytes() >= PAGE_BYTES {
+                pages.push(self.key.seal(Place::SketchPage, &open.device.sketch.take_page(PAGE_BYTES))?);
+            }
+            let before = self.read.asked.get(&name).map(|row| &row.status);
+            affects_others |= before.is_none_or(|before| {
+                before.lockout.gateway_until != open.device.status.lockout.gateway_until
+            });
+            rows.push(seal_device(name, before.map_or(0, |before| before.revision), open, self.key)?);
+        }
+        let devices =
+            self.read.statuses().count() + rows.iter().filter(|row| row.status.revision == 0).count();
+        Ok(Update {
+            subject,
+            revisions: self.read.statuses().map(|status| status.revision).sum(),
+            has_several_devices: devices > 1,
+            affects_others,
+            rows,
+            pages: NewPages { subject, backlog: self.backlog.plus(pages.len()), pages },
+            parts: Vec::new(),
+            changes: Vec::new(),
+            audit: Vec::new(),
+        })
+    }
+
+    fn lockouts_of(&self, gateway: &str) -> impl Iterator<Item = Lockout> {
+        let opened = self.devices.iter().map(|(name, open)| (name, open.device.status.lockout));
+        let bystanders = self.read.bystanders.iter().map(|(name, row)| (name, row.status.lockout));
+        opened.chain(bystanders).filter(move |(name, _)| name.gateway == gateway).map(|(_, lockout)| lockout)
     }
 }
 
-impl App {
-    /// Commits `updates` together. One is left out, and reported false, if its row has changed
-    /// since it was read.
-    pub(super) async fn commit_devices(&self, updates: &[&Update]) -> Result<Vec<bool>> {
-        fn key(row: &DeviceRow) -> (i64, &str, &str) {
-            (row.subject, &row.gateway, &row.name)
-        }
-        // One order on every server, so that two commits do not wait for each other.
-        let mut rows: Vec<_> = updates.iter().map(|update| &update.row).collect();
-        rows.sort_unstable_by_key(|row| key(row));
-        if rows.windows(2).any(|pair| key(pair[0]) == key(pair[1])) {
-            return Err(Error::internal("one device twice in a commit"));
-        }
+pub(super) fn situation(
+    subject: &SubjectRow,
+    other_devices: GatewayLockout,
+    policy: Policy,
+    now: Micros,
+) -> Situation {
+    Situation { now, policy, model_version: subject.version, is_suspended: subject.suspended, other_devices }
+}
 
-        let mut tx = self.store.begin().await?;
-        let written = store::devices::write(&mut tx, &rows).await?;
-        let written: std::collections::HashSet<_> =
-            written.iter().map(|(id, gateway, name)| (*id, &**gateway, &**name)).collect();
-        let saved = || updates.iter().filter(|update| written.contains(&key(&update.row)));
+/// The lockout of the other devices of `own`'s gateway.
+pub(super) fn others_lockout<'a>(
+    own: &StatusRow,
+    all: impl IntoIterator<Item = &'a StatusRow>,
+) -> GatewayLockout {
+    let others =
+        all.into_iter().filter(|other| other.name.gateway == own.name.gateway && other.name != own.name);
+    others.map(|other| other.lockout).collect()
+}
 
-        let pages: Vec<_> =
-            saved().flat_map(|u| u.pages.iter().map(|page| (u.row.subject, &page[..]))).collect();
-        if !pages.is_empty() {
-            store::sketches::append(&mut tx, &pages, self.clock.now()).await?;
-        }
-        for part in saved().flat_map(|update| &update.parts) {
-            // An enrollment that has closed, or is full, takes no more.
-            store::enrollments::add_part(&mut tx, part, MOST_SAMPLES).await?;
-        }
-        let audit: Vec<_> = saved().flat_map(|update| update.audit.iter().cloned()).collect();
-        if !audit.is_empty() {
-            store::audit::append(&mut tx, &audit).await?;
-        }
-        let changes: Vec<_> = saved().flat_map(|update| &update.changes).collect();
-        if !changes.is_empty() {
-            store::changes::append(&mut tx, &changes).await?;
-        }
-        tx.commit().await?;
-        Ok(updates.iter().map(|update| written.contains(&key(&update.row))).collect())
-    }
+pub(super) fn open_status(row: &StatusRow, key: &Key) -> Result<Status> {
+    let summary = row.summary.as_ref().map(|sealed| key.open(place(&row.name, Column::Summary), sealed));
+    Ok(Status { summary: summary.transpose()?, model_version: row.scored_by, lockout: row.lockout })
+}
+
+pub(super) fn open_device(row: &DeviceRow, key: &Key) -> Result<Device> {
+    let name = &row.status.name;
+    let State { evidence, sequences, sensors, inline_answers } =
+        open_column(key, name, Column::State, &row.state)?;
+    Ok(Device {
+        status: open_status(&row.status, key)?,
+        heard_at: row.heard_at,
+        evidence,
+        sequences,
+        streams: open_column(key, name, Column::Tails, &row.tails)?,
+        sensors,
+        sketch: open_column(key, name, Column::Sketch, &row.sketch)?,
+        inline_answers,
+        announced: Reason::named(&row.announced),
+        review_at: row.review_at,
+    })
+}
+
+fn seal_device(name: DeviceName, revision: i64, open: OpenDevice, key: &Key) -> Result<DeviceRow> {
+    let Device {
+        status,
+        heard_at,
+        evidence,
+        sequences,
+        streams,
+        sensors,
+        sketch,
+        inline_answers,
+        announced,
+        review_at,
+    } = open.device;
+    let summary =
+        status.summary.map(|summary| key.seal(place(&name, Column::Summary), &summary)).transpose()?;
+    Ok(DeviceRow {
+        heard_at,
+        announced: announced.map_or("", Reason::name).to_owned(),
+        review_at,
+        state: Some(
+            key.seal(place(&name, Column::State), &State { evidence, sequences, sensors, inline_answers })?,
+        ),
+        sketch: Some(key.seal(place(&name, Column::Sketch), &sketch)?),
+        tails: (!streams.is_empty()).then(|| key.seal(place(&name, Column::Tails), &streams)).transpose()?,
+        status: StatusRow {
+            name,
+            revision,
+            scored_by: status.model_version,
+            lockout: status.lockout,
+            orphaned: open.is_orphaned,
+            summary,
+        },
+    })
+}
+
+/// An empty column opens as the default value.
+fn open_column<T: DeserializeOwned + Default>(
+    key: &Key,
+    name: &DeviceName,
+    column: Column,
+    sealed: &Option<Vec<u8>>,
+) -> Result<T> {
+    sealed.as_ref().map_or_else(|| Ok(T::default()), |sealed| key.open(place(name, column), sealed))
+}
+
+fn place(name: &DeviceName, column: Column) -> Place<'_> {
+    Place::Device { gateway: &name.gateway, name: &name.device, column }
 }

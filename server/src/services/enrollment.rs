@@ -6,25 +6,24 @@ use itertools::Itertools;
 use stridegate_engine::{
     Micros, SECOND,
     matching::{Coverage, Method, Survey},
-    signal::{Recording, Signal},
+    signal::{Origin, Recording, Signal},
 };
 use stridegate_proto::{self as api, Mode, Role, timestamp};
 
-use super::{App, Grant, device, may, text, tokens, training};
+use super::{App, Grant, may, text, tokens, training};
 use crate::{
     clock::DAY,
     error::{Error, Result},
     store::{
         self, Db,
-        enrollments::{EnrollmentRow, Part},
+        enrollments::{EnrollmentRow, Part, PartRow},
         models::VersionRow,
         subjects::SubjectRow,
     },
     vault::{Key, Place, unique_id},
 };
 
-/// Samples that an open enrollment holds, over all positions.
-pub(super) const MOST_SAMPLES: i64 = 3_000_000;
+pub(super) const MOST_SAMPLES: i64 = api::ENROLLMENT_SAMPLES as i64;
 
 /// An enrollment that is not finished in this time is abandoned.
 pub(super) const LIFETIME: Micros = DAY;
@@ -37,6 +36,13 @@ const BACKLOG: Micros = 120 * SECOND;
 const SILENT: Micros = 5 * SECOND;
 
 type Operator = Grant<may::Operate>;
+
+/// What an open enrollment has gathered: one recording for each upload and each stream.
+pub(super) struct Takes {
+    pub all: Vec<Recording>,
+    /// The batches that left their device accepted.
+    pub accepted: Vec<Recording>,
+}
 
 impl App {
     pub async fn open_enrollment(
@@ -105,9 +111,7 @@ impl App {
         let (subject, open) = find_open(&mut tx, &request.subject, &request.enrollment_id).await?;
         let part = part(&open, unique_id(), &recording, &self.master.key_of(&subject)?)?;
         if !store::enrollments::add_part(&mut tx, &part, MOST_SAMPLES).await? {
-            return Err(Error::TooLarge(format!(
-                "an enrollment holds at most {MOST_SAMPLES} samples; finish it with what it has"
-            )));
+            return Err(full());
         }
         self.audit(&mut tx, &by.name, "enrollment.record", &subject, format!("{} samples", part.samples))
             .await?;
@@ -122,14 +126,15 @@ impl App {
     ) -> Result<api::GetEnrollmentResponse> {
         let mut db = self.store.connection().await?;
         let (subject, open) = find_open(&mut db, &request.subject, &request.enrollment_id).await?;
-        let takes = self.takes(&mut db, &subject, &open).await?;
+        let takes = self.takes(&mut db, &subject, &open).await?.all;
         drop(db);
         let (population, live_at) =
             (self.population.clone(), (!open.gateway.is_empty()).then(|| self.clock.now()));
+        let is_full = open.dropped > 0;
         let positions: Vec<_> = self
             .compute(move || {
                 let coverage = Survey::new(&Signal::from_iter(&takes), &population).coverage();
-                coverage.iter().map(|coverage| progress(coverage, &takes, live_at)).collect()
+                coverage.iter().map(|coverage| progress(coverage, &takes, live_at, is_full)).collect()
             })
             .await?;
         Ok(api::GetEnrollmentResponse {
@@ -138,6 +143,7 @@ impl App {
             enrollment_id: open.id,
             gateway: open.gateway,
             expire_time: Some(timestamp(open.expires_at)),
+            dropped_samples: open.dropped as u64,
         })
     }
 
@@ -190,8 +196,14 @@ impl App {
             return Err(Error::AdditionMismatch(doubt.to_string()));
         }
         let method = if open.method.is_empty() { method } else { open.method.parse()? };
+        let vouched = open.device.is_some() && override_reason.is_empty();
         signal.takes.retain(|_| open.adds);
-        signal.takes.extend(self.compute(move || Signal::from_iter(&*takes).takes).await?);
+        if vouched {
+            signal.add(self.learnable(subject, takes).await?, Origin::Vouched);
+        } else {
+            let takes = self.compute(move || Signal::from_iter(&takes.all).takes).await?;
+            signal.add(takes, if open.adds { Origin::Added } else { Origin::Enrolled });
+        }
         let trained = self.train(subject.id, signal, method).await??;
 
         let present =
@@ -203,18 +215,15 @@ impl App {
             consent: present.map_or(&open.consent, |present| &present.consent).clone(),
             method: method.to_string(),
             parts: training::parts(&trained.model),
+            vouched,
         };
         let (key, version) = (self.master.key_of(subject)?, about.version);
         let signal = key.seal(Place::Signal { version }, trained.survey.signal())?;
         let model = key.seal(Place::Model { version }, &trained.model)?;
 
-        // The recordings of a model that is replaced must still be known as replays.
-        let mut replaced = Vec::new();
-        if subject.version > 0
-            && !open.adds
-            && let Ok(known) = self.known_of(subject).await
-        {
-            replaced = device::seal_pages(&mut known.model.sketch().clone(), &key, 1)?;
+        let mut leaving: Vec<_> = trained.survey.unthinned().cloned().into_iter().collect();
+        if !open.adds {
+            leaving.extend(self.present_sketch(subject).await?);
         }
 
         let mut tx = self.store.begin().await?;
@@ -224,14 +233,7 @@ impl App {
         }
         store::models::insert(&mut tx, subject.id, &about, &signal, &model, &trained.donors).await?;
         self.make_present(&mut tx, subject.id, version, &about.parts).await?;
-        if !replaced.is_empty() {
-            store::sketches::append(
-                &mut tx,
-                &replaced.iter().map(|page| (subject.id, &page[..])).collect_vec(),
-                about.created_at,
-            )
-            .await?;
-        }
+        self.keep_enrolled_sketches(&mut tx, subject, leaving).await?;
         if let Some(doubt) = doubt {
             self.audit(
                 &mut tx,
@@ -253,28 +255,29 @@ impl App {
         })
     }
 
-    /// What an open enrollment has gathered: one recording for each upload and each stream.
     pub(super) async fn takes(
         &self,
         db: &mut Db,
         subject: &SubjectRow,
         open: &EnrollmentRow,
-    ) -> Result<Vec<Recording>> {
+    ) -> Result<Takes> {
         let key = self.master.key_of(subject)?;
-        let mut takes: Vec<(String, Recording)> = Vec::new();
-        for (take, sealed) in store::enrollments::parts(db, subject.id).await? {
+        let (mut all, mut accepted) = (Vec::new(), Vec::new());
+        for PartRow { take, recording, accepted: was_accepted } in
+            store::enrollments::parts(db, subject.id).await?
+        {
             let part: Recording =
-                key.open(Place::EnrollmentPart { enrollment: &open.id, take: &take }, &sealed)?;
+                key.open(Place::EnrollmentPart { enrollment: &open.id, take: &take }, &recording)?;
             // A device's positions were worn together, even if each had a stream of its own.
             let source = take.split('/').next().unwrap_or_default();
-            match takes.iter().rposition(|(other, so_far)| other == source && so_far.is_continued_by(&part)) {
-                Some(index) => takes[index].1.extend(part),
-                // A resent upload, or one file given twice.
-                None if takes.iter().any(|(_, so_far)| *so_far == part) => {}
-                None => takes.push((source.to_owned(), part)),
+            if was_accepted && open.device.is_some() {
+                join(&mut accepted, source, part.clone());
             }
+            join(&mut all, source, part);
         }
-        Ok(takes.into_iter().map(|(_, recording)| recording).collect())
+        let recordings =
+            |takes: Vec<(String, Recording)>| takes.into_iter().map(|(_, recording)| recording).collect();
+        Ok(Takes { all: recordings(all), accepted: recordings(accepted) })
     }
 
     async fn new_subject(&self, db: &mut Db, name: &str) -> Result<SubjectRow> {
@@ -296,6 +299,19 @@ impl EnrollmentRow {
     }
 }
 
+fn join(takes: &mut Vec<(String, Recording)>, source: &str, part: Recording) {
+    match takes.iter().rposition(|(other, so_far)| other == source && so_far.is_continued_by(&part)) {
+        Some(index) => takes[index].1.extend(part),
+        // A resent upload, or one file given twice.
+        None if takes.iter().any(|(_, so_far)| *so_far == part) => {}
+        None => takes.push((source.to_owned(), part)),
+    }
+}
+
+pub(super) fn full() -> Error {
+    Error::TooLarge(format!("the enrollment is full, at {MOST_SAMPLES} samples; finish it with what it has"))
+}
+
 pub(super) fn part(open: &EnrollmentRow, take: String, recording: &Recording, key: &Key) -> Result<Part> {
     Ok(Part {
         subject: open.subject,
@@ -304,6 +320,7 @@ pub(super) fn part(open: &EnrollmentRow, take: String, recording: &Recording, ke
         samples: recording.sample_count().max(100) as i64,
         recording: key.seal(Place::EnrollmentPart { enrollment: &open.id, take: &take }, recording)?,
         take,
+        accepted: false,
     })
 }
 
@@ -323,11 +340,18 @@ async fn find_open(db: &mut Db, name: &str, id: &str) -> Result<(SubjectRow, Enr
 }
 
 /// `live_at` is the time now, if a gateway is sending.
-fn progress(coverage: &Coverage, takes: &[Recording], live_at: Option<Micros>) -> api::Progress {
+fn progress(
+    coverage: &Coverage,
+    takes: &[Recording],
+    live_at: Option<Micros>,
+    is_full: bool,
+) -> api::Progress {
     let tracks =
         takes.iter().flat_map(Recording::tracks).filter(|track| track.position() == coverage.position);
     let heard = tracks.map(|track| track.end()).max().unwrap_or(0);
-    let advice = if live_at.is_some_and(|now| now - heard > SILENT) {
+    let advice = if is_full {
+        "the enrollment is full; finish it".to_owned()
+    } else if live_at.is_some_and(|now| now - heard > SILENT) {
         format!("{} is silent", coverage.position.to_string().replace('_', " "))
     } else if coverage.usable_seconds == 0.0 {
         "start walking".to_owned()

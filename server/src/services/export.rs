@@ -9,7 +9,7 @@ use stridegate_engine::{
 };
 use stridegate_proto as api;
 
-use super::{App, Grant, device::Device, may, subject};
+use super::{App, Grant, device, may, subject};
 use crate::{
     error::{Error, Result},
     store::{
@@ -46,11 +46,15 @@ impl App {
 
         let mut enrollment = Value::Null;
         if let Some(open) = store::enrollments::find(&mut tx, subject.id).await? {
-            enrollment = json!({ "recordings": self.takes(&mut tx, &subject, &open).await?, "about": open });
+            enrollment =
+                json!({ "recordings": self.takes(&mut tx, &subject, &open).await?.all, "about": open });
         }
         let pages = store::sketches::after(&mut tx, &[(subject.id, 0)]).await?;
         let sketches: Vec<Sketch> =
             pages.iter().map(|page| key.open(Place::SketchPage, &page.sketch)).try_collect()?;
+        let enrolled = store::sketches::enrolled(&mut tx, &[subject.id]).await?.pop();
+        let enrolled: Option<Sketch> =
+            enrolled.map(|(_, sealed)| key.open(Place::EnrolledSketch, &sealed)).transpose()?;
         let search = Search { target: &subject.name, subject: Some(subject.id), ..Search::default() };
         let about = json!({
             "subject": subject.name,
@@ -62,6 +66,7 @@ impl App {
             "open_enrollment": enrollment,
             "devices": exported_devices(&mut tx, &subject, &key).await?,
             "sketches": sketches,
+            "enrolled_sketch": enrolled,
         });
         tx.commit().await?;
 
@@ -102,19 +107,20 @@ impl App {
 }
 
 async fn exported_devices(db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {
-    let export = |row| {
-        let Device { row, summary, state, sketch, tails } = Device::open(row, key)?;
+    let export = |row: store::devices::DeviceRow| {
+        let device = device::open_device(&row, key)?;
         Ok(json!({
-            "name": row.full_name(),
-            "heard_at": row.heard_at,
-            "failures": row.failures,
-            "locked_until": row.locked_until,
-            "summary": summary,
-            "evidence": state.evidence,
-            "sensors": state.sensors,
-            "inline_answers": state.answered.iter().map(|(.., answer)| answer).collect_vec(),
-            "sketch": sketch,
-            "unscored": tails,
+            "name": row.status.name.to_string(),
+            "heard_at": device.heard_at,
+            "failures": device.status.lockout.failures,
+            "locked_until": device.status.lockout.own_until,
+            "has_matched": device.status.lockout.has_matched,
+            "summary": device.status.summary.unwrap_or_default(),
+            "evidence": device.evidence,
+            "sensors": device.sensors,
+            "inline_answers": device.inline_answers.iter().map(|(_, answer)| answer).collect_vec(),
+            "sketch": device.sketch,
+            "unscored": device.streams,
         }))
     };
     store::devices::of_subject(db, subject.id).await?.into_iter().map(export).collect()

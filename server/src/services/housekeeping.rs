@@ -6,11 +6,11 @@ use std::{
 };
 
 use futures::future::join_all;
-use stridegate_engine::Micros;
+use stridegate_engine::{Micros, device::STREAM_LIFETIME};
 
-use super::{App, ingest::Job, scoring::TAIL_LIFETIME};
+use super::{App, ingest::Job};
 use crate::{
-    clock::DAY,
+    clock::{DAY, HOUR},
     error::{Error, Result},
     store::{self, expiry::Kind},
 };
@@ -37,7 +37,8 @@ impl App {
         self.review_answers().await?;
         self.finish_vouched().await?;
         self.expire_samples().await?;
-        self.expire_records().await
+        self.expire_records().await?;
+        self.refresh_rules().await
     }
 
     fn every<F>(self: &Arc<Self>, milliseconds: u64, chore: &'static str, work: fn(Arc<Self>) -> F)
@@ -73,7 +74,7 @@ impl App {
                     .await?;
             let more = due.len() == REVIEWS_AT_ONCE as usize;
             let reviews =
-                join_all(due.into_iter().map(|device| self.ingest.ask(Job { device, batch: None }))).await;
+                join_all(due.into_iter().map(|address| self.ingest.ask(Job { address, sent: None }))).await;
             // A subject who was erased meanwhile needs no review.
             let failure = reviews
                 .into_iter()
@@ -87,13 +88,14 @@ impl App {
 
     async fn expire_samples(&self) -> Result<()> {
         self.models.tidy();
-        self.expire(&[(Kind::Tails, TAIL_LIFETIME), (Kind::Enrollments, 0), (Kind::SigningKeys, 0)]).await
+        self.expire(&[(Kind::Tails, STREAM_LIFETIME), (Kind::Enrollments, 0), (Kind::SigningKeys, 0)]).await
     }
 
     async fn expire_records(&self) -> Result<()> {
         let [evidence, audit] =
             [self.tuning.evidence_days, self.tuning.audit_days].map(|days| Micros::from(days) * DAY);
         self.rotate_old_signing_key().await?;
+        self.orphan_devices_of_expired_gateways().await?;
         self.expire(&[
             (Kind::Devices, evidence),
             (Kind::Sketches, evidence),
@@ -101,6 +103,15 @@ impl App {
             (Kind::Audit, audit),
         ])
         .await
+    }
+
+    /// It waits out the greatest age that a policy can have, so that no evidence is cut short.
+    async fn orphan_devices_of_expired_gateways(&self) -> Result<()> {
+        let mut db = self.store.connection().await?;
+        for gateway in store::devices::of_expired_gateways(&mut db, self.clock.now() - HOUR).await? {
+            store::devices::orphan(&mut db, &gateway, None).await?;
+        }
+        Ok(())
     }
 
     async fn expire(&self, ages: &[(Kind, Micros)]) -> Result<()> {

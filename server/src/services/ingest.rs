@@ -12,22 +12,25 @@ use std::{
 };
 
 use itertools::Itertools;
-use stridegate_engine::{Micros, SECOND, seconds, signal::Recording, trust::CLOCK_TOLERANCE};
+use stridegate_engine::{Micros, SECOND, device::Batch, seconds, signal::Recording, trust::CLOCK_TOLERANCE};
 use stridegate_proto::{self as api, timestamp};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     App, Caller, Grant,
-    device::TRIES,
+    commit::{self, TRIES},
     may,
     queue::{self, Queue},
-    scoring::{Context, Scored},
+    scoring::Context,
     text,
 };
 use crate::{
     clock::DAY,
     error::{Error, Result},
-    store,
+    store::{
+        self,
+        devices::{DeviceAddress, DeviceName, ReadDevices},
+    },
 };
 
 /// Samples that may wait to be scored: of one token, and of all. Every batch counts as at least
@@ -54,19 +57,14 @@ pub struct Upload {
     pub samples: Recording,
 }
 
-/// A device's subject, gateway and name.
-pub(super) type DeviceKey = (String, String, String);
-
 pub(super) struct Job {
-    pub device: DeviceKey,
+    pub address: DeviceAddress,
     /// None only has the device's answer looked at again.
-    pub batch: Option<Batch>,
+    pub sent: Option<Sent>,
 }
 
-pub(super) struct Batch {
-    pub stream: String,
-    pub sequence: u64,
-    pub samples: Recording,
+pub(super) struct Sent {
+    pub batch: Batch,
     pub sender: Arc<Caller>,
     _admitted: [OwnedSemaphorePermit; 2],
 }
@@ -88,7 +86,7 @@ impl Intake {
     }
 
     pub fn ask(&self, job: Job) -> impl Future<Output = Result<bool>> + use<> {
-        self.queues[self.spread.hash_one(&job.device.0) as usize % self.queues.len()].ask(job)
+        self.queues[self.spread.hash_one(&job.address.subject) as usize % self.queues.len()].ask(job)
     }
 
     /// Reserves room for `samples`, or refuses at once.
@@ -166,14 +164,10 @@ impl App {
         }
 
         let (stream_id, clock) = (stream.clone(), self.clock.clone());
-        let batch = Batch {
-            sender: Arc::clone(by),
-            _admitted: self.ingest.admit(by, samples.sample_count())?,
-            stream,
-            sequence,
-            samples,
-        };
-        let usable = self.ingest.ask(Job { device: (subject, by.name.clone(), device), batch: Some(batch) });
+        let _admitted = self.ingest.admit(by, samples.sample_count())?;
+        let sent = Sent { batch: Batch { stream, sequence, samples }, sender: Arc::clone(by), _admitted };
+        let address = DeviceAddress { subject, name: DeviceName { gateway: by.name.clone(), device } };
+        let usable = self.ingest.ask(Job { address, sent: Some(sent) });
         Ok(async move {
             let usable = usable.await?;
             let server_time = Some(timestamp(clock.now()));
@@ -189,7 +183,7 @@ impl App {
                     let (jobs, replies) = app.ingest.queues[index].next_group(LARGEST_GROUP).await;
                     let began = tokio::time::Instant::now();
                     let shared =
-                        jobs.len() < LARGEST_GROUP && !jobs.iter().map(|job| &job.device).all_equal();
+                        jobs.len() < LARGEST_GROUP && !jobs.iter().map(|job| &job.address).all_equal();
                     let answers = tokio::time::timeout(STALLED, app.store_group(jobs)).await;
                     queue::answer(replies, answers.map_err(|_| Error::Unavailable));
                     if shared {
@@ -201,22 +195,24 @@ impl App {
     }
 
     async fn store_group(self: &Arc<Self>, jobs: Vec<Job>) -> Vec<Result<bool>> {
-        let jobs = Arc::new(jobs);
+        let jobs: Vec<_> = jobs.into_iter().map(Arc::new).collect();
         let mut answers = vec![Err(Error::Conflict); jobs.len()];
         for _ in 0..TRIES {
-            let open: Vec<_> =
-                answers.iter().positions(|answer| matches!(answer, Err(Error::Conflict))).collect();
-            if open.is_empty() {
+            let unanswered = jobs
+                .iter()
+                .cloned()
+                .zip(&mut answers)
+                .filter(|(_, answer)| matches!(answer, Err(Error::Conflict)));
+            let (jobs, answers): (Vec<_>, Vec<_>) = unanswered.unzip();
+            if jobs.is_empty() {
                 break;
             }
-            match self.try_group(&jobs, &open).await {
-                Ok(outcomes) => outcomes.into_iter().for_each(|(index, outcome)| answers[index] = outcome),
-                Err(error) => open.into_iter().for_each(|index| answers[index] = Err(error.clone())),
-            }
+            let outcomes = self.try_group(&jobs).await.unwrap_or_else(|error| vec![Err(error); jobs.len()]);
+            answers.into_iter().zip(outcomes).for_each(|(answer, outcome)| *answer = outcome);
         }
         for (job, usable) in jobs.iter().zip(&answers) {
-            if let (Some(batch), Ok(usable)) = (&job.batch, usable) {
-                let samples = batch.samples.sample_count() as u64;
+            if let (Some(sent), Ok(usable)) = (&job.sent, usable) {
+                let samples = sent.batch.samples.sample_count() as u64;
                 self.metrics.samples.inc_by(samples);
                 self.metrics.usable_samples.inc_by(samples * u64::from(*usable));
             }
@@ -224,82 +220,71 @@ impl App {
         answers
     }
 
-    /// Reads, scores and writes the `open` ones of `jobs`.
-    async fn try_group(
-        self: &Arc<Self>,
-        jobs: &Arc<Vec<Job>>,
-        open: &[usize],
-    ) -> Result<Vec<(usize, Result<bool>)>> {
-        let keys: Vec<_> = open.iter().map(|index| &jobs[*index].device).unique().collect();
-        let mut db = self.store.connection().await?;
-        let borrowed: Vec<_> =
-            keys.iter().map(|(subject, gateway, name)| (&**subject, &**gateway, &**name)).collect();
-        let found = store::devices::read_states(&mut db, &borrowed).await?;
-        let enrolling: Vec<_> =
-            found.iter().flatten().filter(|worn| worn.enrolling).map(|worn| worn.subject.id).collect();
-        let enrollments = if enrolling.is_empty() {
-            Vec::new()
-        } else {
-            store::enrollments::of_subjects(&mut db, &enrolling).await?
+    /// Reads, scores and writes `jobs`, and returns the outcome of each.
+    async fn try_group(self: &Arc<Self>, jobs: &[Arc<Job>]) -> Result<Vec<Result<bool>>> {
+        let addresses = jobs.iter().map(|job| &job.address).unique().collect_vec();
+        let read = store::devices::read(&mut *self.store.connection().await?, &addresses).await?;
+        let context = self.context(jobs, &read).await?;
+
+        // A name and its alias lead to one subject, so jobs are grouped by whom they found.
+        let owners: HashMap<_, _> = addresses.into_iter().zip(read.owners).collect();
+        let by_subject =
+            jobs.iter().filter_map(|job| Some((owners[&job.address]?, job.clone()))).into_group_map();
+        let app = self.clone();
+        let (updates, mut outcomes) = self
+            .compute(move || {
+                let (mut updates, mut outcomes) = (Vec::new(), HashMap::new());
+                for (subject, jobs) in by_subject {
+                    let (update, own) = match app.score_subject(&read.subjects[&subject], &jobs, &context) {
+                        Ok((update, own)) => (Some(update), own),
+                        Err(error) => (None, vec![Err(error); jobs.len()]),
+                    };
+                    updates.extend(update);
+                    outcomes.insert(subject, own.into_iter());
+                }
+                (updates, outcomes)
+            })
+            .await?;
+
+        let outdated = commit::commit(&self.store, updates).await?;
+        self.metrics.commits.inc();
+        let outcome = |job: &Arc<Job>| match owners[&job.address] {
+            None => Err(Error::UnknownSubject(job.address.subject.clone())),
+            Some(subject) if outdated.contains(&subject) => Err(Error::Conflict),
+            Some(subject) => {
+                outcomes.get_mut(&subject).and_then(Iterator::next).unwrap_or(Err(Error::Conflict))
+            }
         };
-        drop(db);
+        Ok(jobs.iter().map(outcome).collect())
+    }
+
+    async fn context(self: &Arc<Self>, jobs: &[Arc<Job>], read: &ReadDevices) -> Result<Context> {
+        let enrolling =
+            read.subjects.values().filter(|own| own.is_enrolling).map(|own| own.subject.id).collect_vec();
+        let mut enrollments = Vec::new();
+        if !enrolling.is_empty() {
+            enrollments =
+                store::enrollments::of_subjects(&mut *self.store.connection().await?, &enrolling).await?;
+        }
 
         // A token that was revoked while its batches waited must not put back what that voided.
-        self.rules_at(found.iter().flatten().map(|worn| worn.access_epoch).max().unwrap_or(0)).await?;
+        self.rules_at(read.access_epoch).await?;
         let mut senders = HashMap::new();
-        for batch in
-            open.iter().filter_map(|index| jobs[*index].batch.as_ref()).unique_by(|batch| batch.sender.hash)
+        for sender in jobs
+            .iter()
+            .filter_map(|job| Some(&job.sent.as_ref()?.sender))
+            .unique_by(|sender| sender.hash)
+            .collect_vec()
         {
-            senders.insert(batch.sender.hash, self.reauthenticate(&batch.sender).await);
+            senders.insert(sender.hash, self.reauthenticate(sender).await);
         }
-        let subjects: Vec<_> = found.iter().flatten().map(|worn| &worn.subject).collect();
-        let context = Context {
+        let subjects = read.subjects.values().map(|own| &own.subject).collect_vec();
+        Ok(Context {
             known: self.known(&subjects).await?,
-            cohort: self
-                .cohort(found.iter().flatten().map(|worn| worn.cohort_epoch).max().unwrap_or(0))
-                .await?,
+            cohort: self.cohort(read.cohort_epoch).await?,
             enrollments,
             senders,
             policy: self.rules().default_policy(),
-        };
-
-        // A name and its alias lead to one row, so jobs are grouped by what was found.
-        let mut outcomes = Vec::new();
-        let mut devices = HashMap::new();
-        let mut by_key = open.iter().copied().into_group_map_by(|index| &jobs[*index].device);
-        for (key, worn) in keys.into_iter().zip(found) {
-            let own = by_key.remove(key).unwrap_or_default();
-            match worn {
-                Some(worn) => devices
-                    .entry((worn.subject.id, &key.1, &key.2))
-                    .or_insert((worn, Vec::new()))
-                    .1
-                    .extend(own),
-                None => outcomes
-                    .extend(own.into_iter().map(|index| (index, Err(Error::UnknownSubject(key.0.clone()))))),
-            }
-        }
-        let (app, shared, devices) = (self.clone(), jobs.clone(), devices.into_values().collect_vec());
-        let score = move |(worn, own): (_, Vec<usize>)| {
-            let scored =
-                app.score_device(&worn, &own.iter().map(|index| &shared[*index]).collect_vec(), &context);
-            let failed = |error: Error| Scored { update: None, outcomes: vec![Err(error); own.len()] };
-            (scored.unwrap_or_else(failed), own)
-        };
-        let scored = self.compute(move || devices.into_iter().map(score).collect_vec()).await?;
-
-        let updates: Vec<_> = scored.iter().filter_map(|(scored, _)| scored.update.as_ref()).collect();
-        let mut saved = Vec::new().into_iter();
-        if !updates.is_empty() {
-            saved = self.commit_devices(&updates).await?.into_iter();
-            self.metrics.commits.inc();
-        }
-        for (scored, own) in scored {
-            let lost = scored.update.is_some() && saved.next() != Some(true);
-            let answers =
-                scored.outcomes.into_iter().map(|outcome| if lost { Err(Error::Conflict) } else { outcome });
-            outcomes.extend(own.into_iter().zip(answers));
-        }
-        Ok(outcomes)
+        })
     }
 }

@@ -8,32 +8,35 @@ use std::sync::Arc;
 use prost::Message;
 use stridegate_engine::{
     Micros, SECOND,
+    device::{CallDigests, InlineAnswer, Scoring},
     signal::Recording,
-    trust::{Answer, Memory, Policy, Reason, observe},
+    trust::{Answer, Policy},
 };
 use stridegate_proto as api;
 
 use super::{
     App, Grant,
-    device::{Device, INLINE, TRIES},
+    commit::{self, TRIES, Update},
+    device::{self, OpenDevices},
     entry, may, text,
 };
 use crate::{
     error::{Error, Result},
-    store::{self, subjects::SubjectRow},
+    store::{
+        self,
+        devices::{DeviceAddress, DeviceName},
+        subjects::SubjectRow,
+    },
     vault::sha256,
 };
 
 const LONGEST: Micros = 601 * SECOND;
 
-/// Answers that are remembered by their idempotency keys.
-const REMEMBERED: usize = 16;
-
 /// One inline call.
 struct Probe {
     recording: Recording,
-    /// Digests of the caller, the model and the key, and of the whole request; none without a key.
-    identity: Option<([u8; 32], [u8; 32])>,
+    /// None without an idempotency key.
+    identity: Option<CallDigests>,
     policy: Policy,
     caller: String,
 }
@@ -50,8 +53,10 @@ impl App {
         let _room = self.ingest.admit(by, tracks.map(|samples| samples.x.len()).sum())?;
         let key = text::note("idempotency_key", &request.idempotency_key, 200)?;
         let owner = format!("{}/{}/{key}", by.name, subject.version);
-        let identity =
-            (!key.is_empty()).then(|| (sha256(owner.as_bytes()), sha256(&request.encode_to_vec())));
+        let identity = (!key.is_empty()).then(|| CallDigests {
+            key: sha256(owner.as_bytes()),
+            request: sha256(&request.encode_to_vec()),
+        });
         let recordings: Vec<Recording> =
             request.recordings.iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
         if recordings.iter().map(|one| (one.end() - one.start()).clamp(SECOND, LONGEST + 1)).sum::<Micros>()
@@ -74,67 +79,35 @@ impl App {
     }
 
     async fn try_inline(self: &Arc<Self>, name: &str, probe: Arc<Probe>) -> Result<Answer> {
-        let found =
-            store::devices::read_states(&mut *self.store.connection().await?, &[(name, INLINE, INLINE)])
-                .await?;
-        let worn =
-            found.into_iter().flatten().next().ok_or_else(|| Error::UnknownSubject(name.to_owned()))?;
-        let known = self.known_of(&worn.subject).await?;
-        let matcher = self.matcher(&worn.subject, &known, &self.cohort(worn.cohort_epoch).await?)?;
+        let address = DeviceAddress { subject: name.to_owned(), name: DeviceName::INLINE };
+        let read = store::devices::read(&mut *self.store.connection().await?, &[&address]).await?;
+        let own = read.subjects.into_values().next().ok_or_else(|| Error::UnknownSubject(name.to_owned()))?;
+        let known = self.known_of(&own.subject).await?;
+        let matcher = self.matcher(&own.subject, &known, &self.cohort(read.cohort_epoch).await?)?;
 
         let app = self.clone();
         let judge = move || {
-            let (key, now) = (app.master.key_of(&worn.subject)?, app.clock.now());
-            let mut device = Device::find(&worn, INLINE, INLINE, &key)?;
-            let locked = device.row.lockout().is_locked(now);
-            let (answer, note) = if worn.subject.suspended {
-                (Answer::bare(Reason::Suspended), "")
-            } else if let Some(answer) = probe.answered(&device, now)? {
-                let barred = locked && answer.reason == Reason::Match;
-                (if barred { Answer::bare(Reason::Locked) } else { answer }, " (repeated)")
-            } else {
-                // Even a locked path remembers what it was shown, or it could be shown again later.
-                let others = device.others_sketches(&worn, &key)?;
-                let past: Vec<_> = known.pages().chain(&others).collect();
-                let seen =
-                    observe(&probe.recording, &matcher, Memory { past: &past, open: &mut device.sketch });
-                let mut answer = probe.policy.judge(&seen.summary(matcher.model()), probe.recording.end());
-                // Scores for each position would let a caller climb one position at a time.
-                answer.positions.clear();
-                if locked {
-                    answer = Answer::bare(Reason::Locked);
-                }
-                device.count(answer.decision(), now);
-                let answered = &mut device.state.answered;
-                answered.extend(probe.identity.map(|(key, asked)| (key, asked, answer.clone())));
-                answered.drain(..answered.len().saturating_sub(REMEMBERED));
-                (answer, "")
-            };
-            device.row.heard_at = now;
-            let mut update = device.seal(&key)?;
+            let (key, now) = (app.master.key_of(&own.subject)?, app.clock.now());
+            let mut devices = OpenDevices::new(&own, &key, known.model.coverage().count(), now)?;
+            let InlineAnswer { answer, is_repeated } =
+                devices.apply(&DeviceName::INLINE, |open, others| {
+                    let remembered: Vec<_> =
+                        known.sketches().chain(others.sketches.iter().copied()).collect();
+                    let scoring = Scoring { matcher: &matcher, remembered: &remembered, room: others.room };
+                    let situation = device::situation(&own.subject, others.lockout, probe.policy, now);
+                    open.is_changed = true;
+                    Ok(open.device.judge_inline(&probe.recording, probe.identity, &scoring, &situation)?)
+                })?;
+            let note = if is_repeated { " (repeated)" } else { "" };
             let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
-            update.audit = vec![entry(now, &probe.caller, "verify.inline", &worn.subject, detail)];
-            Ok::<_, Error>((answer, update))
+            let audit = vec![entry(now, &probe.caller, "verify.inline", &own.subject, detail)];
+            Ok::<_, Error>((answer, Update { audit, ..devices.seal()? }))
         };
         let (answer, update) = self.compute(judge).await??;
-        if self.commit_devices(&[&update]).await? == [true] { Ok(answer) } else { Err(Error::Conflict) }
-    }
-}
-
-impl Probe {
-    /// The answer that this call has had before. One whose evidence has grown too old is not
-    /// repeated, or a recorded call would be accepted for ever.
-    fn answered(&self, device: &Device, now: Micros) -> Result<Option<Answer>> {
-        let Some((key, asked)) = self.identity else { return Ok(None) };
-        match device.state.answered.iter().rfind(|(known, ..)| *known == key) {
-            Some((_, other, _)) if *other != asked => {
-                Err(Error::Exists("the idempotency key was used for another request; use a new one".into()))
-            }
-            found => {
-                let fresh =
-                    |answer: &Answer| answer.newest.is_none_or(|newest| now - newest <= self.policy.max_age);
-                Ok(found.map(|(.., answer)| answer.clone()).filter(fresh))
-            }
+        if commit::commit(&self.store, vec![update]).await?.is_empty() {
+            Ok(answer)
+        } else {
+            Err(Error::Conflict)
         }
     }
 }

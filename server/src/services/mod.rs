@@ -6,13 +6,13 @@
 mod access;
 mod assertions;
 mod audit;
+mod commit;
 mod device;
 mod enrollment;
 mod export;
 mod housekeeping;
 mod ingest;
 mod inline;
-mod ledger;
 mod models;
 mod permissions;
 mod policies;

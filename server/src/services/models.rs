@@ -18,7 +18,7 @@ use stridegate_engine::{
 use super::App;
 use crate::{
     error::{Error, Result},
-    store::{self, sketches::KEPT_PAGES, subjects::SubjectRow},
+    store::{self, subjects::SubjectRow},
     vault::Place,
 };
 
@@ -39,13 +39,16 @@ pub(super) struct Known {
     stamp: i64,
     model_bytes: usize,
     last_page: i64,
-    pages: Vec<Arc<Sketch>>,
+    /// With their numbers.
+    pages: Vec<(i64, Arc<Sketch>)>,
+    /// What was enrolled but is not in the model.
+    enrolled: Arc<Sketch>,
 }
 
 impl Cache {
     pub fn new(megabytes: u64) -> Self {
         let weight = |_: &i64, known: &Arc<Known>| {
-            (known.model_bytes + known.pages().map(Sketch::bytes).sum::<usize>()) as u32
+            (known.model_bytes + known.sketches().map(Sketch::bytes).sum::<usize>()) as u32
         };
         let subjects = moka::sync::Cache::builder()
             .max_capacity(megabytes << 20)
@@ -79,8 +82,8 @@ impl Cache {
 }
 
 impl Known {
-    pub fn pages(&self) -> impl Iterator<Item = &Sketch> {
-        self.pages.iter().map(|page| &**page)
+    pub fn sketches(&self) -> impl Iterator<Item = &Sketch> {
+        self.pages.iter().map(|(_, page)| &**page).chain([&*self.enrolled])
     }
 }
 
@@ -178,6 +181,8 @@ impl App {
         let (ids, versions): (Vec<_>, Vec<_>) = subjects.iter().map(|row| (row.id, row.version)).unzip();
         let sealed = store::models::models(&mut *self.store.connection().await?, &ids, &versions).await?;
         let sealed: HashMap<_, _> = sealed.into_iter().collect();
+        let enrolled = store::sketches::enrolled(&mut *self.store.connection().await?, &ids).await?;
+        let enrolled: HashMap<_, _> = enrolled.into_iter().collect();
         let mut loaded = Vec::new();
         for row in subjects {
             let open = |sealed: &Vec<u8>| {
@@ -189,14 +194,20 @@ impl App {
                 Err(error) => Err(error),
             };
             let model_bytes = sealed.get(&row.id).map_or(1 << 15, Vec::len);
-            let known = |model| Known {
-                model: Arc::new(model),
-                stamp: row.model_stamp,
-                model_bytes,
-                last_page: 0,
-                pages: Vec::new(),
+            let known = |model| {
+                let open = |sealed: &Vec<u8>| self.master.key_of(row)?.open(Place::EnrolledSketch, sealed);
+                let enrolled = enrolled.get(&row.id).map(open).transpose()?.unwrap_or_default();
+                let known = Known {
+                    model: Arc::new(model),
+                    stamp: row.model_stamp,
+                    model_bytes,
+                    last_page: 0,
+                    pages: Vec::new(),
+                    enrolled,
+                };
+                Ok(self.remember(row.id, known))
             };
-            loaded.push((row.id, model.map(|model| self.remember(row.id, known(model)))));
+            loaded.push((row.id, model.and_then(known)));
         }
         Ok(loaded)
     }
@@ -209,9 +220,9 @@ impl App {
     ) -> Result<Arc<Known>> {
         let (key, mut known) = (self.master.key_of(subject)?, old.clone());
         for page in pages {
-            known.pages.push(key.open(Place::SketchPage, &page.sketch)?);
+            known.pages.push((page.page, key.open(Place::SketchPage, &page.sketch)?));
         }
-        known.pages.drain(..known.pages.len().saturating_sub(KEPT_PAGES as usize));
+        known.pages.retain(|(number, _)| *number >= subject.first_page);
         known.last_page = pages.last().map_or(0, |page| page.page).max(subject.last_page);
         Ok(self.remember(subject.id, known))
     }

@@ -1,29 +1,33 @@
-//! What batches do to their device. It runs off the async threads, and touches no database.
+//! What one subject's batches do to their devices. It runs off the async threads, and touches no database.
 
 use std::{collections::HashMap, sync::Arc};
 
 use stridegate_engine::{
-    Micros, SECOND,
+    Micros,
+    device::{Analysis, Batch, Scoring, Situation},
     matching::{Cohort, Matcher},
-    signal::Recording,
-    trust::{Decision, Lockout, Memory, Policy, Reason, Sketch, Tail},
+    population::Population,
+    trust::{Answer, Policy, Reason},
 };
 
 use super::{
     App, Caller,
-    device::{Device, OpenStream, Sensor, Update},
-    enrollment,
-    ingest::{Batch, Job},
-    ledger::{Arrival, MOST_STREAMS},
+    commit::Update,
+    device::{self, OpenDevice, OpenDevices, Others},
+    enrollment::{self, MOST_SAMPLES},
+    ingest::Job,
     models::Known,
 };
 use crate::{
     error::{Error, Result},
-    store::{changes::ChangeRow, devices::Worn, enrollments::EnrollmentRow, subjects::SubjectRow},
+    store::{
+        changes::ChangeRow,
+        devices::{DeviceName, SubjectDevices},
+        enrollments::{EnrollmentRow, Part},
+        subjects::SubjectRow,
+    },
+    vault::Key,
 };
-
-/// A stream's unscored seconds are dropped once it has been silent this long.
-pub(super) const TAIL_LIFETIME: Micros = 120 * SECOND;
 
 /// What a group of batches is scored with.
 pub(super) struct Context {
@@ -35,140 +39,135 @@ pub(super) struct Context {
     pub senders: HashMap<[u8; 32], Result<Arc<Caller>>>,
 }
 
-pub(super) struct Scored {
-    /// None if nothing changed.
-    pub update: Option<Update>,
-    /// For each job, whether its batch was usable.
-    pub outcomes: Vec<Result<bool>>,
+/// The same for one subject, and what their batches have yielded besides changed devices.
+struct Scorer<'a> {
+    subject: &'a SubjectRow,
+    key: &'a Key,
+    model: Option<(Arc<Known>, Matcher)>,
+    population: &'a Population,
+    enrollment: Option<&'a EnrollmentRow>,
+    context: &'a Context,
+    now: Micros,
+    parts: Vec<Part>,
+    changes: Vec<ChangeRow>,
 }
 
 impl App {
-    /// Applies `jobs`, all of one device, in order.
-    pub(super) fn score_device(&self, worn: &Worn, jobs: &[&Job], context: &Context) -> Result<Scored> {
-        let (subject, (_, gateway, name), now) = (&worn.subject, &jobs[0].device, self.clock.now());
+    /// Applies `jobs` in order. Returns what to write, and for each job whether its batch was usable.
+    pub(super) fn score_subject(
+        &self,
+        read: &SubjectDevices,
+        jobs: &[Arc<Job>],
+        context: &Context,
+    ) -> Result<(Update, Vec<Result<bool>>)> {
+        let (subject, now) = (&read.subject, self.clock.now());
         let key = self.master.key_of(subject)?;
-        let mut device = Device::find(worn, gateway, name, &key)?;
-        let known = context.known.get(&subject.id).cloned().transpose()?;
-        let matcher =
-            known.as_ref().map(|known| self.matcher(subject, known, &context.cohort)).transpose()?;
-        let others = device.others_sketches(worn, &key)?;
-        let past: Vec<_> = known.iter().flat_map(|known| known.pages()).chain(&others).collect();
-        let enrollment =
-            context.enrollments.iter().find(|open| open.subject == subject.id && open.gateway == *gateway);
-
-        let (mut changed, mut parts, mut changes) = (false, Vec::new(), Vec::new());
-        let mut apply = |job: &&Job| {
-            let Some(batch) = &job.batch else {
-                changed |= device.row.revision > 0;
-                changes.extend(device.announce(subject, &context.policy, now));
-                return Ok(false);
-            };
-            if !context.senders[&batch.sender.hash].clone()?.covers(&subject.name) {
-                return Err(Error::OutOfScope);
-            }
-            if subject.suspended {
-                return Err(Error::Suspended);
-            }
-            if matcher.is_none() && enrollment.is_none() {
-                return Err(Error::UnknownSubject(subject.name.clone()));
-            }
-            let arrival = device.state.ledger.arrival(&batch.stream, batch.sequence, &batch.samples)?;
-            if let Arrival::Resent { usable } = arrival {
-                return Ok(usable);
-            }
-            if let Some((open, samples)) =
-                enrollment.and_then(|open| Some((open, open.share_of(name, &batch.samples)?)))
-            {
-                parts.push(enrollment::part(open, format!("{name}/{}", batch.stream), &samples, &key)?);
-            }
-            // A late batch cannot join the stream where it belonged, so it is scored on its own.
-            let mut tail =
-                if arrival == Arrival::Late { Tail::default() } else { device.take_tail(&batch.stream) };
-            let usable = match &matcher {
-                Some(matcher) => {
-                    device.absorb(subject, (&mut tail, &batch.samples), matcher, &past, &context.policy, now)
-                }
-                None => tail.listen(&batch.samples, &self.population),
-            };
-            device.record(batch, (arrival == Arrival::InOrder).then_some(tail), usable, now);
-            changes.extend(device.announce(subject, &context.policy, now));
-            changed = true;
-            Ok(usable)
+        let model = match context.known.get(&subject.id).cloned().transpose()? {
+            Some(known) => Some((known.clone(), self.matcher(subject, &known, &context.cohort)?)),
+            None => None,
         };
-        let outcomes = jobs.iter().map(&mut apply).collect();
-        let mut update = changed.then(|| device.seal(&key)).transpose()?;
-        if let Some(update) = &mut update {
-            (update.parts, update.changes) = (parts, changes);
-        }
-        Ok(Scored { update, outcomes })
+        let positions = model.as_ref().map_or(1, |(known, _)| known.model.coverage().count());
+        let mut devices = OpenDevices::new(read, &key, positions, now)?;
+        let mut scorer = Scorer {
+            subject,
+            key: &key,
+            model,
+            population: &self.population,
+            enrollment: context.enrollments.iter().find(|open| open.subject == subject.id),
+            context,
+            now,
+            parts: Vec::new(),
+            changes: Vec::new(),
+        };
+        let outcomes = jobs
+            .iter()
+            .map(|job| devices.apply(&job.address.name, |open, others| scorer.run(job, open, others)))
+            .collect();
+        Ok((Update { parts: scorer.parts, changes: scorer.changes, ..devices.seal()? }, outcomes))
     }
 }
 
-impl Device {
-    fn take_tail(&mut self, stream: &str) -> Tail {
-        let index = self.tails.iter().position(|open| open.id == stream);
-        index.map(|index| self.tails.remove(index).tail).unwrap_or_default()
-    }
-
-    /// Scores the samples, and returns whether they held gait.
-    fn absorb(
-        &mut self,
-        subject: &SubjectRow,
-        (tail, samples): (&mut Tail, &Recording),
-        matcher: &Matcher,
-        past: &[&Sketch],
-        policy: &Policy,
-        now: Micros,
-    ) -> bool {
-        let before = self.row.answer(subject, &self.summary, policy, now).decision();
-        if std::mem::replace(&mut self.row.version, subject.version) != subject.version {
-            self.state.evidence.withdraw_trust();
-        }
-        let seen = tail.observe(samples, matcher, Memory { past, open: &mut self.sketch });
-        let usable = seen.usable;
-        self.state.evidence.forget_future(now);
-        self.state.evidence.absorb(seen);
-        self.summary = self.state.evidence.summary(matcher.model());
-        self.row.summary.get_or_insert_default();
-
-        match self.row.answer(subject, &self.summary, policy, now).reason {
-            Reason::Match => self.count(Decision::Accept, now),
-            Reason::Mismatch if before != Decision::Reject => self.count(Decision::Reject, now),
-            _ => {}
-        }
+impl Scorer<'_> {
+    fn run(&mut self, job: &Job, open: &mut OpenDevice, others: &Others) -> Result<bool> {
+        let name = &job.address.name;
+        let situation = device::situation(self.subject, others.lockout, self.context.policy, self.now);
+        let Some(sent) = &job.sent else {
+            // A device that was never heard has gone since it fell due.
+            open.is_changed |= open.device.heard_at > 0;
+            self.review(name, open, &situation);
+            return Ok(false);
+        };
+        self.check(name, &sent.sender)?;
+        let usable = self.receive(name, &sent.batch, open, others, &situation);
+        self.review(name, open, &situation);
         usable
     }
 
-    fn record(&mut self, batch: &Batch, tail: Option<Tail>, usable: bool, now: Micros) {
-        self.row.heard_at = now;
-        self.state.ledger.record(&batch.stream, batch.sequence, batch.samples.end(), usable);
-        self.tails.extend(tail.map(|tail| OpenStream { id: batch.stream.clone(), heard_at: now, tail }));
-        self.tails.retain(|open| now - open.heard_at < TAIL_LIFETIME);
-        self.tails.drain(..self.tails.len().saturating_sub(MOST_STREAMS));
-        for track in batch.samples.tracks() {
-            self.state.sensors.retain(|sensor| sensor.position != track.position());
-            self.state.sensors.push(Sensor {
-                position: track.position(),
-                rate: track.rate(),
-                clipped_share: track.clipped_share(),
-                last_sample: track.end(),
-            });
+    fn check(&self, name: &DeviceName, sender: &Caller) -> Result<()> {
+        if !self.context.senders[&sender.hash].clone()?.covers(&self.subject.name) {
+            Err(Error::OutOfScope)
+        } else if self.subject.suspended {
+            Err(Error::Suspended)
+        } else if self.model.is_none() && self.enrollment_of(name).is_none() {
+            Err(Error::UnknownSubject(self.subject.name.clone()))
+        } else {
+            Ok(())
         }
     }
 
-    /// Notes when time alone will next change the decision, and returns a change for watchers if it
-    /// is not the one that they last heard.
-    fn announce(&mut self, subject: &SubjectRow, policy: &Policy, now: Micros) -> Option<ChangeRow> {
-        let answer = self.row.answer(subject, &self.summary, policy, now);
-        let changes_at = match answer.reason {
-            Reason::Locked => Some(self.row.locked_until).filter(|until| *until != Lockout::FOR_GOOD),
-            Reason::Match | Reason::Mismatch => answer.newest.map(|newest| newest + policy.max_age + 1),
-            _ => None,
+    fn receive(
+        &mut self,
+        name: &DeviceName,
+        batch: &Batch,
+        open: &mut OpenDevice,
+        others: &Others,
+        situation: &Situation,
+    ) -> Result<bool> {
+        let mut remembered = others.sketches.clone();
+        let analysis = match &self.model {
+            Some((known, matcher)) => {
+                remembered.extend(known.sketches());
+                Analysis::Score(Scoring { matcher, remembered: &remembered, room: others.room })
+            }
+            None => Analysis::OnlyFindGait(self.population),
         };
-        (self.row.will_change, self.row.changes_at) = (changes_at.is_some(), changes_at.unwrap_or(0));
+        let receipt = open.device.receive(batch, &analysis, situation)?;
+        if !receipt.was_resent {
+            open.is_changed = true;
+            open.is_orphaned = false;
+            self.gather(name, batch, receipt.accepted)?;
+        }
+        Ok(receipt.usable)
+    }
 
-        let heard = if answer.decision() == Decision::Inconclusive { "" } else { answer.reason.name() };
-        (std::mem::replace(&mut self.row.announced, heard.to_owned()) != heard)
-            .then(|| ChangeRow::new(now, &subject.name, self.row.full_name(), &answer))
+    /// Adds the batch to the subject's open enrollment, if that takes it.
+    fn gather(&mut self, name: &DeviceName, batch: &Batch, accepted: bool) -> Result<()> {
+        let Some(open) = self.enrollment_of(name) else { return Ok(()) };
+        let Some(samples) = open.share_of(&name.device, &batch.samples) else { return Ok(()) };
+        let part = enrollment::part(open, format!("{}/{}", name.device, batch.stream), &samples, self.key)?;
+        let held = open.samples + self.parts.iter().map(|part| part.samples).sum::<i64>();
+        let fits = held + part.samples <= MOST_SAMPLES;
+        self.parts.push(Part { accepted, ..part });
+        // With a model, the batch was still of use as evidence.
+        if fits || self.model.is_some() { Ok(()) } else { Err(enrollment::full()) }
+    }
+
+    fn review(&mut self, name: &DeviceName, open: &mut OpenDevice, situation: &Situation) {
+        if !open.is_changed {
+            return;
+        }
+        let news = if open.is_orphaned {
+            open.device.review_at = None;
+            open.device.announced.take().map(|_| Answer::bare(Reason::NoEvidence))
+        } else {
+            open.device.review(situation)
+        };
+        self.changes.extend(
+            news.map(|answer| ChangeRow::new(self.now, &self.subject.name, name.to_string(), &answer)),
+        );
+    }
+
+    fn enrollment_of(&self, name: &DeviceName) -> Option<&EnrollmentRow> {
+        self.enrollment.filter(|open| open.gateway == name.gateway)
     }
 }

@@ -2,13 +2,22 @@
 
 use std::sync::Arc;
 
-use stridegate_engine::trust::{Answer, Lockout, Reason};
+use stridegate_engine::{
+    device::{Lockout, SensorReport},
+    trust::{Answer, Reason},
+};
 use stridegate_proto::{self as api, timestamp};
 
-use super::{App, Grant, device::Device, may, subject, text, training, verify};
+use super::{App, Grant, device, may, subject, text, training, verify};
 use crate::{
     error::{Error, Result},
-    store::{self, Db, Lock, changes::ChangeRow, devices::Worn, models::VersionRow, subjects::SubjectRow},
+    store::{
+        self, Db, Lock,
+        changes::ChangeRow,
+        devices::{DeviceRow, SubjectStatus},
+        models::VersionRow,
+        subjects::SubjectRow,
+    },
 };
 
 const MOST_ALIASES: usize = 16;
@@ -47,25 +56,28 @@ impl App {
             if subject.version > 0 { Some(self.known_of(&subject).await?.model.clone()) } else { None };
         let (key, policy, now) =
             (self.master.key_of(&subject)?, self.rules().default_policy(), self.clock.now());
-        let device = |row: &store::devices::DeviceRow| {
-            let Device { row, summary, state, .. } = Device::open(row.clone(), &key)?;
-            let sensor = |sensor: &super::device::Sensor| api::Sensor {
+        let statuses: Vec<_> = devices.iter().map(|row| row.status.clone()).collect();
+        let device = |row: &DeviceRow| {
+            let device = device::open_device(row, &key)?;
+            let sensor = |sensor: &SensorReport| api::Sensor {
                 position: sensor.position.to_string(),
                 rate_hz: verify::tenths(sensor.rate),
                 clipped_share: verify::probability(sensor.clipped_share),
                 last_sample: Some(timestamp(sensor.last_sample)),
             };
-            let (answer, locked) =
-                (row.answer(&subject, &summary, &policy, now), row.lockout().is_locked(now));
+            let situation =
+                device::situation(&subject, device::others_lockout(&row.status, &statuses), policy, now);
+            let (name, answer) = (&row.status.name, device.status.answer(&situation));
+            let locked_until = device.status.locked_until(&situation);
             Ok(api::Device {
-                name: row.full_name(),
+                name: name.to_string(),
                 last_heard: Some(timestamp(row.heard_at)),
-                sensors: state.sensors.iter().map(sensor).collect(),
-                answer: (!row.is_inline()).then(|| verify::describe(&answer, &subject, row.full_name(), now)),
-                failures: row.failures as u32,
-                locked,
-                locked_until: (locked && row.locked_until != Lockout::FOR_GOOD)
-                    .then(|| timestamp(row.locked_until)),
+                sensors: device.sensors.iter().map(sensor).collect(),
+                answer: (!name.is_inline())
+                    .then(|| verify::describe(&answer, &subject, name.to_string(), now)),
+                failures: device.status.lockout.failures,
+                locked: locked_until.is_some(),
+                locked_until: locked_until.filter(|until| *until != Lockout::FOR_GOOD).map(timestamp),
             })
         };
         let version =
@@ -76,14 +88,14 @@ impl App {
                 method,
                 consent,
             };
-        let worn = Worn { subject: subject.clone(), devices, enrolling, cohort_epoch: 0, access_epoch: 0 };
+        let worn = SubjectStatus { subject: subject.clone(), devices: statuses.clone() };
         let (answer, answering) = self.stored_answer(&worn, "", &policy)?;
         Ok(api::GetSubjectResponse {
             subject: Some(describe(&subject)),
             aliases,
             model: model.map(|model| training::describe(&model, subject.version)),
             versions: versions.into_iter().map(version).collect(),
-            devices: worn.devices.iter().map(device).collect::<Result<_>>()?,
+            devices: devices.iter().filter(|row| !row.status.orphaned).map(device).collect::<Result<_>>()?,
             enrollment_open: enrolling,
             answer: Some(verify::describe(&answer, &subject, answering, now)),
         })
@@ -98,7 +110,7 @@ impl App {
             if request.suspended { ("suspend", Reason::Suspended) } else { ("resume", Reason::NoEvidence) };
         let mut tx = self.store.begin().await?;
         let subject = subject(&mut tx, &request.subject).await?;
-        store::devices::review(&mut tx, subject.id, false).await?;
+        store::devices::review(&mut tx, &[subject.id]).await?;
         store::subjects::set_suspended(&mut tx, subject.id, request.suspended).await?;
         self.audit(&mut tx, &by.name, action, &subject, String::new()).await?;
         if subject.suspended != request.suspended {
@@ -145,20 +157,26 @@ impl App {
     pub async fn unlock(&self, by: &Operator, request: api::UnlockRequest) -> Result<api::UnlockResponse> {
         let mut tx = self.store.begin().await?;
         let subject = subject(&mut tx, &request.subject).await?;
-        store::devices::review(&mut tx, subject.id, true).await?;
+        store::devices::review(&mut tx, &[subject.id]).await?;
+        let mut devices = store::devices::of_subject(&mut tx, subject.id).await?;
+        devices.iter_mut().for_each(|row| row.status.lockout = row.status.lockout.cleared());
+        store::devices::write(&mut tx, &devices.iter().map(|row| (subject.id, row)).collect::<Vec<_>>())
+            .await?;
         self.audit(&mut tx, &by.name, "unlock", &subject, String::new()).await?;
         tx.commit().await?;
         Ok(api::UnlockResponse {})
     }
 
     pub async fn roll_back(
-        &self,
+        self: &Arc<Self>,
         by: &Operator,
         request: api::RollBackRequest,
     ) -> Result<api::RollBackResponse> {
+        let subject = subject(&mut *self.store.connection().await?, &request.subject).await?;
+        let leaving = self.present_sketch(&subject).await?;
         let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
         self.begin_model_change(&mut tx, &subject, &[]).await?;
+        self.keep_enrolled_sketches(&mut tx, &subject, leaving.into_iter().collect()).await?;
         let wanted = |row: &VersionRow| match request.version {
             0 => row.version < subject.version,
             version => row.version as u32 == version,
@@ -202,7 +220,7 @@ impl App {
         let mut names = store::subjects::aliases(&mut tx, subject.id).await?;
         names.push(subject.name.clone());
         let also_told = store::tokens::remove_from_scopes(&mut tx, &names).await?;
-        store::devices::review(&mut tx, subject.id, false).await?;
+        store::devices::review(&mut tx, &[subject.id]).await?;
         store::models::leave_cohort(&mut tx, subject.id).await?;
         store::subjects::delete(&mut tx, subject.id).await?;
         store::models::forget_donor(&mut tx, subject.id).await?;

@@ -85,7 +85,8 @@ impl App {
         row.subjects.retain(|subject| removed.binary_search(subject).is_err());
         row.subjects = scope([row.subjects, added].concat())?;
         store::tokens::save(&mut tx, &row, true).await?;
-        store::devices::void(&mut tx, &row.name, Some(&removed)).await?;
+        store::devices::orphan(&mut tx, &row.name, Some(&removed)).await?;
+        store::enrollments::hold_vouches(&mut tx, &row.name, Some(&removed)).await?;
         self.audit(&mut tx, &by.name, "token.scope", &*row.name, detail).await?;
         self.commit_access_change(tx).await?;
         Ok(api::UpdateScopeResponse { token: Some(describe(row)) })
@@ -121,7 +122,8 @@ impl App {
             ));
         }
         store::tokens::delete(&mut tx, &row.name).await?;
-        store::devices::void(&mut tx, &row.name, None).await?;
+        store::devices::orphan(&mut tx, &row.name, None).await?;
+        store::enrollments::hold_vouches(&mut tx, &row.name, None).await?;
         self.audit(&mut tx, &by.name, "token.revoke", &*row.name, String::new()).await?;
         self.commit_access_change(tx).await?;
         tracing::info!(token = row.name, "revoked");

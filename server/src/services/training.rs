@@ -6,6 +6,7 @@ use itertools::Itertools;
 use stridegate_engine::{
     matching::{CannotEnroll, Coverage, Method, Model, Survey},
     signal::Signal,
+    trust::Sketch,
 };
 use stridegate_proto as api;
 
@@ -18,6 +19,9 @@ use crate::{
 
 /// Other subjects at each body part whose movement boosted trees are trained against.
 const DONORS: usize = 12;
+
+/// Eighteen hours of one position.
+const ENROLLED_SKETCH_BYTES: usize = 1 << 20;
 
 pub(super) struct Trained {
     pub model: Model,
@@ -90,7 +94,7 @@ impl App {
     ) -> Result<(Method, Signal)> {
         let stored = store::models::signal(db, subject.id, version).await?;
         let (method, sealed) = stored.ok_or_else(|| Error::UnknownSubject(subject.name.clone()))?;
-        Ok((method.parse()?, self.master.key_of(subject)?.open(Place::Signal { version }, &sealed)?))
+        Ok((method.parse()?, self.master.key_of(subject)?.open_signal(version, &sealed)?))
     }
 
     /// Takes the locks for a change of model. It fails if the subject's version has changed since it
@@ -102,12 +106,40 @@ impl App {
         donors: &[i64],
     ) -> Result<()> {
         store::lock(db, Lock::Cohort).await?;
-        store::devices::review(db, subject.id, false).await?;
+        store::devices::review(db, &[subject.id]).await?;
         let unchanged =
             store::subjects::lock(db, subject.id).await?.is_some_and(|now| now.version == subject.version);
         let donors_remain =
             donors.is_empty() || store::subjects::by_ids(db, donors).await?.len() == donors.len();
         if unchanged && donors_remain { Ok(()) } else { Err(Error::Conflict) }
+    }
+
+    /// What the present model knows as replays. A damaged one must not stand in the way of its replacement.
+    pub(super) async fn present_sketch(self: &Arc<Self>, subject: &SubjectRow) -> Result<Option<Sketch>> {
+        match self.known_of(subject).await {
+            Ok(known) => Ok(Some(known.model.sketch().clone())),
+            Err(error) if error.retry_after().is_some() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Keeps enrolled movement known as a replay although it leaves the present model.
+    pub(super) async fn keep_enrolled_sketches(
+        &self,
+        db: &mut Db,
+        subject: &SubjectRow,
+        leaving: Vec<Sketch>,
+    ) -> Result<()> {
+        if leaving.is_empty() {
+            return Ok(());
+        }
+        let key = self.master.key_of(subject)?;
+        let mut kept = match store::sketches::enrolled(db, &[subject.id]).await?.pop() {
+            Some((_, sealed)) => key.open(Place::EnrolledSketch, &sealed)?,
+            None => Sketch::default(),
+        };
+        leaving.into_iter().for_each(|sketch| kept.append(sketch, ENROLLED_SKETCH_BYTES));
+        Ok(store::sketches::save_enrolled(db, subject.id, &key.seal(Place::EnrolledSketch, &kept)?).await?)
     }
 
     pub(super) async fn make_present(
@@ -142,6 +174,7 @@ pub(super) fn describe(model: &Model, version: i32) -> api::Model {
         population: format!("{population:08x}"),
         positions: model.coverage().map(position).collect(),
         must_wear: model.must_wear(),
+        unpaired: model.unpaired().map(|position| position.to_string()).collect(),
     }
 }
 

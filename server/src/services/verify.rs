@@ -10,7 +10,7 @@ use stridegate_engine::{
 use stridegate_proto::{self as api, timestamp};
 
 use super::{
-    App, Caller, Grant, entry, may, policies,
+    App, Caller, Grant, device, entry, may, policies,
     queue::{self, Queue},
     text,
 };
@@ -18,15 +18,14 @@ use crate::{
     error::{Error, Result},
     store::{
         self,
-        devices::{DeviceRow, Worn},
+        devices::{StatusRow, SubjectStatus},
         subjects::SubjectRow,
     },
-    vault::Column,
 };
 
 /// Calls that arrive together share one query. A query that begins after a call has arrived sees
 /// every batch that was acknowledged before it.
-pub(super) type Reads = Queue<String, Option<Worn>>;
+pub(super) type Reads = Queue<String, Option<SubjectStatus>>;
 
 const READERS: usize = 2;
 const LARGEST_READ: usize = 256;
@@ -76,7 +75,7 @@ impl App {
     }
 
     /// An enrolled subject whom `caller` may see, with their devices' summaries.
-    pub(super) async fn worn(&self, caller: &Caller, name: &str) -> Result<Worn> {
+    pub(super) async fn worn(&self, caller: &Caller, name: &str) -> Result<SubjectStatus> {
         let found = self.reads.ask(text::subject(name)?.to_owned()).await?;
         caller.sees(name, found.filter(|worn| worn.subject.version > 0), |worn| &worn.subject.name)
     }
@@ -85,17 +84,21 @@ impl App {
     /// an accept, and then the newest evidence.
     pub(super) fn stored_answer(
         &self,
-        worn: &Worn,
+        worn: &SubjectStatus,
         device: &str,
         policy: &Policy,
     ) -> Result<(Answer, String)> {
         let (subject, now) = (&worn.subject, self.clock.now());
         let key = self.master.key_of(subject)?;
         let asked: Vec<_> = match device {
-            "" => worn.devices.iter().filter(|row| !row.is_inline()).collect(),
+            "" => worn.devices.iter().filter(|row| gives_answers(row)).collect(),
             _ => named(&worn.devices, device)?.into_iter().collect(),
         };
-        let judge = |row: &DeviceRow| Ok(row.answer(subject, &row.open(&key, Column::Summary)?, policy, now));
+        let judge = |row: &StatusRow| {
+            let situation =
+                device::situation(subject, device::others_lockout(row, &worn.devices), *policy, now);
+            Ok(device::open_status(row, &key)?.answer(&situation))
+        };
         let answers: Vec<_> = asked.iter().map(|row| judge(row)).collect::<Result<_>>()?;
         let rank = |answer: &Answer| {
             (
@@ -106,7 +109,7 @@ impl App {
             )
         };
         Ok(match answers.iter().zip(asked).max_by_key(|(answer, _)| rank(answer)) {
-            Some((answer, row)) => (answer.clone(), row.full_name()),
+            Some((answer, row)) => (answer.clone(), row.name.to_string()),
             None => {
                 let reason = if subject.suspended { Reason::Suspended } else { Reason::NoEvidence };
                 (Answer::bare(reason), String::new())
@@ -123,7 +126,7 @@ impl App {
                     let read = async {
                         let names: Vec<_> = names.iter().map(String::as_str).collect();
                         let found =
-                            store::devices::read_summaries(&mut *app.store.connection().await?, &names)
+                            store::devices::read_statuses(&mut *app.store.connection().await?, &names)
                                 .await?;
                         Ok(found.into_iter().map(Ok).collect())
                     };
@@ -137,12 +140,18 @@ impl App {
     }
 }
 
+fn gives_answers(row: &StatusRow) -> bool {
+    !row.name.is_inline() && !row.orphaned
+}
+
 /// The device called `GATEWAY/DEVICE`, or by a bare name that only one gateway uses.
-pub(super) fn named<'a>(devices: &'a [DeviceRow], asked: &str) -> Result<Option<&'a DeviceRow>> {
+pub(super) fn named<'a>(devices: &'a [StatusRow], asked: &str) -> Result<Option<&'a StatusRow>> {
     let (gateway, name) =
         asked.split_once('/').map_or((None, asked), |(gateway, name)| (Some(gateway), name));
-    let is_asked = |row: &&DeviceRow| {
-        !row.is_inline() && row.name == name && gateway.is_none_or(|gateway| gateway == row.gateway)
+    let is_asked = |row: &&StatusRow| {
+        gives_answers(row)
+            && row.name.device == name
+            && gateway.is_none_or(|gateway| gateway == row.name.gateway)
     };
     let ambiguous =
         |_| Error::Invalid(format!("several gateways have a device {name:?}; name it as GATEWAY/DEVICE"));

@@ -5,12 +5,16 @@ use std::{fmt, sync::Arc};
 use stridegate_engine::{
     Micros, SECOND,
     matching::Matcher,
-    signal::Recording,
-    trust::{Observation, observe_alone},
+    signal::Take,
+    trust::{Observation, learnable, observe_alone},
 };
 use stridegate_proto::{self as api, timestamp};
 
-use super::{App, Grant, SERVER, enrollment, may, text, verify};
+use super::{
+    App, Grant, SERVER,
+    enrollment::{self, Takes},
+    may, text, verify,
+};
 use crate::{
     clock::MINUTE,
     error::{Error, Result},
@@ -66,14 +70,14 @@ impl App {
             opened_at: now,
             expires_at: now + enrollment::LIFETIME,
             adds: true,
-            gateway: device.gateway.clone(),
-            device: Some(device.name.clone()),
+            gateway: device.name.gateway.clone(),
+            device: Some(device.name.device.clone()),
             closes_at: Some(end),
             pending: true,
             ..EnrollmentRow::default()
         };
         store::enrollments::insert(&mut tx, &row).await?;
-        self.audit(&mut tx, &by.name, "vouch", &worn.subject, device.full_name()).await?;
+        self.audit(&mut tx, &by.name, "vouch", &worn.subject, device.name.to_string()).await?;
         tx.commit().await?;
         Ok(api::VouchResponse { end_time: Some(timestamp(end)) })
     }
@@ -102,17 +106,36 @@ impl App {
         Ok(())
     }
 
+    /// The part of a vouch that may be learned without an operator's word.
+    pub(super) async fn learnable(
+        self: &Arc<Self>,
+        subject: &SubjectRow,
+        takes: Arc<Takes>,
+    ) -> Result<Vec<Take>> {
+        let (matcher, policy) = (self.present_matcher(subject).await?, self.rules().default_policy());
+        let learnable =
+            self.compute(move || learnable(&takes.all, &takes.accepted, &matcher, &policy)).await?;
+        learnable.ok_or_else(|| {
+            Error::AdditionMismatch("Verify would not accept the vouched movement throughout".into())
+        })
+    }
+
+    async fn present_matcher(self: &Arc<Self>, subject: &SubjectRow) -> Result<Matcher> {
+        let epoch = store::settings::cohort_epoch(&mut *self.store.connection().await?).await?;
+        self.matcher(subject, &*self.known_of(subject).await?, &self.cohort(epoch).await?)
+    }
+
     /// Why `takes` may not be the subject's, if there is a reason. Each must match on its own.
     pub(super) async fn doubt_about(
         self: &Arc<Self>,
         subject: &SubjectRow,
-        takes: Arc<Vec<Recording>>,
+        takes: Arc<Takes>,
     ) -> Result<Option<Doubt>> {
-        let epoch = store::settings::cohort_epoch(&mut *self.store.connection().await?).await?;
-        let matcher = self.matcher(subject, &*self.known_of(subject).await?, &self.cohort(epoch).await?)?;
+        let matcher = self.present_matcher(subject).await?;
         let (id, population) = (subject.id, self.population.clone());
         let check = move || {
             let seen: Vec<_> = takes
+                .all
                 .iter()
                 .map(|take| (take, observe_alone(take, &matcher)))
                 .filter(|(_, seen)| seen.usable)

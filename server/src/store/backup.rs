@@ -15,7 +15,7 @@ const FIRST_LINE: &str = "stridegate backup ";
 const LAST_LINE: &str = "end";
 
 /// Each after those that it refers to.
-const TABLES: [&str; 14] = [
+const TABLES: [&str; 15] = [
     "settings",
     "tokens",
     "policies",
@@ -28,6 +28,7 @@ const TABLES: [&str; 14] = [
     "enrollment_parts",
     "devices",
     "sketches",
+    "enrolled_sketches",
     "changes",
     "audit",
 ];

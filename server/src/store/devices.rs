@@ -1,167 +1,284 @@
-//! The evidence of each subject on each device. Reads and writes take many devices at once, so
-//! that many batches share one commit.
+//! Each subject's devices. Reads and writes take many at once, so that many batches share one commit.
 
-use stridegate_engine::Micros;
+use std::collections::{BTreeMap, HashMap};
+
+use sqlx::{FromRow, Row, postgres::PgRow};
+use stridegate_engine::{Micros, device::Lockout};
 
 use super::{Db, Result, column, subjects::SubjectRow};
 
-#[derive(Clone, Debug, Default, sqlx::FromRow)]
-#[sqlx(default)]
-pub struct DeviceRow {
-    pub subject: i64,
+/// The columns of a [`StatusRow`], from `devices d`.
+macro_rules! status_columns {
+    () => {
+        "d.gateway, d.name AS device, d.revision, d.version AS scored_by, d.failures, d.has_matched,
+         d.locked_until, d.gateway_locked_until, d.orphaned, d.summary"
+    };
+}
+
+/// Which of a subject's devices.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromRow)]
+pub struct DeviceName {
     pub gateway: String,
-    #[sqlx(rename = "device")]
-    pub name: String,
+    pub device: String,
+}
+
+/// A device, by a name or an alias of its subject.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, FromRow)]
+pub struct DeviceAddress {
+    pub subject: String,
+    #[sqlx(flatten)]
+    pub name: DeviceName,
+}
+
+/// What Verify needs of a device.
+#[derive(Clone, Debug)]
+pub struct StatusRow {
+    pub name: DeviceName,
     /// Zero for a device that has no row yet.
     pub revision: i64,
-    pub heard_at: Micros,
-    #[sqlx(rename = "scored_by")]
-    pub version: i32,
-    pub failures: i32,
-    pub locked_until: Micros,
-    pub announced: String,
-    pub will_change: bool,
-    pub changes_at: Micros,
+    pub scored_by: i32,
+    pub lockout: Lockout,
+    /// Its gateway can no longer send for the subject.
+    pub orphaned: bool,
     pub summary: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, FromRow)]
+pub struct DeviceRow {
+    #[sqlx(flatten)]
+    pub status: StatusRow,
+    pub heard_at: Micros,
+    pub announced: String,
+    pub review_at: Option<Micros>,
     pub state: Option<Vec<u8>>,
     pub sketch: Option<Vec<u8>>,
     pub tails: Option<Vec<u8>>,
 }
 
-/// A subject and their devices.
+/// What scoring needs of the subject's devices that have no batch.
+#[derive(Debug, FromRow)]
+pub struct BystanderRow {
+    #[sqlx(flatten)]
+    pub status: StatusRow,
+    pub sketch: Option<Vec<u8>>,
+}
+
+/// A subject, and the status of each of their devices.
 #[derive(Clone, Debug)]
-pub struct Worn {
+pub struct SubjectStatus {
     pub subject: SubjectRow,
-    pub devices: Vec<DeviceRow>,
-    pub enrolling: bool,
+    pub devices: Vec<StatusRow>,
+}
+
+/// A subject's devices, read in order to change some of them.
+#[derive(Debug)]
+pub struct SubjectDevices {
+    pub subject: SubjectRow,
+    pub is_enrolling: bool,
+    pub asked: BTreeMap<DeviceName, DeviceRow>,
+    pub bystanders: BTreeMap<DeviceName, BystanderRow>,
+}
+
+#[derive(Debug, Default)]
+pub struct ReadDevices {
+    /// For each address, its subject's id, if there is such a subject.
+    pub owners: Vec<Option<i64>>,
+    pub subjects: HashMap<i64, SubjectDevices>,
     pub cohort_epoch: i64,
     pub access_epoch: i64,
 }
 
-#[derive(sqlx::FromRow)]
-struct Joined {
-    place: i64,
-    #[sqlx(default)]
-    enrolling: bool,
-    #[sqlx(default)]
-    cohort_epoch: i64,
-    #[sqlx(default)]
-    access_epoch: i64,
-    #[sqlx(flatten)]
-    subject: SubjectRow,
+impl DeviceName {
+    /// That of the row in which inline Verify keeps its lockout and its sketch.
+    pub const INLINE: Self = Self { gateway: String::new(), device: String::new() };
+
+    pub fn is_inline(&self) -> bool {
+        self.gateway.is_empty()
+    }
 }
 
-/// A subject's name or alias, a gateway and a device.
-pub type Key<'a> = (&'a str, &'a str, &'a str);
+impl std::fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.is_inline() { f.write_str("inline") } else { write!(f, "{}/{}", self.gateway, self.device) }
+    }
+}
 
-/// For each of `names`, what Verify needs.
-pub async fn read_summaries(db: &mut Db, names: &[&str]) -> Result<Vec<Option<Worn>>> {
-    let query = sqlx::query(
-        "SELECT k.place, s.*, d.subject, d.gateway, d.name AS device, d.version AS scored_by, d.failures,
-                d.locked_until, d.summary
-         FROM unnest($1::text[]) WITH ORDINALITY k (name, place)
+impl FromRow<'_, PgRow> for StatusRow {
+    fn from_row(row: &PgRow) -> Result<Self> {
+        Ok(Self {
+            name: DeviceName::from_row(row)?,
+            revision: row.try_get("revision")?,
+            scored_by: row.try_get("scored_by")?,
+            lockout: Lockout {
+                failures: row.try_get::<i32, _>("failures")? as u32,
+                has_matched: row.try_get("has_matched")?,
+                own_until: row.try_get("locked_until")?,
+                gateway_until: row.try_get("gateway_locked_until")?,
+            },
+            orphaned: row.try_get("orphaned")?,
+            summary: row.try_get("summary")?,
+        })
+    }
+}
+
+impl SubjectDevices {
+    pub fn statuses(&self) -> impl Iterator<Item = &StatusRow> {
+        self.asked.values().map(|row| &row.status).chain(self.bystanders.values().map(|row| &row.status))
+    }
+}
+
+/// One entry for each of `names`.
+pub async fn read_statuses(db: &mut Db, names: &[&str]) -> Result<Vec<Option<SubjectStatus>>> {
+    let query = sqlx::query(concat!(
+        "SELECT k.place, s.*, ",
+        status_columns!(),
+        " FROM unnest($1::text[]) WITH ORDINALITY k (name, place)
          JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
-         LEFT JOIN devices d ON d.subject = s.id",
-    );
-    grouped(query.bind(names).fetch_all(db).await?, names.len())
-}
-
-/// For each of `keys`, that device's whole row, and the sketches of the subject's other devices.
-pub async fn read_states(db: &mut Db, keys: &[Key<'_>]) -> Result<Vec<Option<Worn>>> {
-    let query = sqlx::query(
-        "SELECT k.place, s.*, d.subject, d.gateway, d.name AS device, d.revision, d.heard_at,
-                d.version AS scored_by, d.failures, d.locked_until, d.announced, d.summary, d.sketch,
-                CASE WHEN (d.gateway, d.name) = (k.gateway, k.device) THEN d.state END AS state,
-                CASE WHEN (d.gateway, d.name) = (k.gateway, k.device) THEN d.tails END AS tails,
-                e.subject IS NOT NULL AS enrolling, (SELECT cohort_epoch FROM settings),
-                (SELECT access_epoch FROM settings)
-         FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY k (name, gateway, device, place)
-         JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
-         LEFT JOIN enrollments e ON e.subject = s.id
-         LEFT JOIN devices d ON d.subject = s.id",
-    )
-    .bind(column(keys, |key| key.0))
-    .bind(column(keys, |key| key.1))
-    .bind(column(keys, |key| key.2));
-    grouped(query.fetch_all(db).await?, keys.len())
-}
-
-fn grouped(rows: Vec<sqlx::postgres::PgRow>, count: usize) -> Result<Vec<Option<Worn>>> {
-    use sqlx::{FromRow, Row};
-    let mut found = vec![None; count];
-    for row in &rows {
-        let Joined { place, enrolling, cohort_epoch, access_epoch, subject } = Joined::from_row(row)?;
-        let worn = found[place as usize - 1].get_or_insert(Worn {
-            subject,
-            devices: Vec::new(),
-            enrolling,
-            cohort_epoch,
-            access_epoch,
-        });
-        if row.try_get::<Option<i64>, _>("subject")?.is_some() {
-            worn.devices.push(DeviceRow::from_row(row)?);
+         LEFT JOIN devices d ON d.subject = s.id AND d.gateway <> ''"
+    ));
+    let mut found = vec![None; names.len()];
+    for row in query.bind(names).fetch_all(db).await? {
+        let subject = SubjectRow::from_row(&row)?;
+        let entry = found[place(&row)?].get_or_insert(SubjectStatus { subject, devices: Vec::new() });
+        if has_device(&row)? {
+            entry.devices.push(StatusRow::from_row(&row)?);
         }
     }
     Ok(found)
 }
 
-/// Every column of a subject's devices.
+pub async fn read(db: &mut Db, addresses: &[&DeviceAddress]) -> Result<ReadDevices> {
+    let query = sqlx::query(concat!(
+        "SELECT k.place, s.*, e.subject IS NOT NULL AS enrolling, asked, ",
+        status_columns!(),
+        ", d.heard_at, d.announced, CASE WHEN d.will_change THEN d.changes_at END AS review_at, d.sketch,
+           CASE WHEN asked THEN d.state END AS state, CASE WHEN asked THEN d.tails END AS tails,
+           (SELECT cohort_epoch FROM settings), (SELECT access_epoch FROM settings)
+         FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY k (name, gateway, device, place)
+         JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
+         LEFT JOIN enrollments e ON e.subject = s.id
+         LEFT JOIN devices d ON d.subject = s.id,
+         LATERAL (SELECT (d.gateway, d.name) = (k.gateway, k.device) AS asked) a"
+    ))
+    .bind(column(addresses, |address| &*address.subject))
+    .bind(column(addresses, |address| &*address.name.gateway))
+    .bind(column(addresses, |address| &*address.name.device));
+
+    let mut read = ReadDevices { owners: vec![None; addresses.len()], ..ReadDevices::default() };
+    for row in query.fetch_all(db).await? {
+        let (subject, is_enrolling) = (SubjectRow::from_row(&row)?, row.try_get("enrolling")?);
+        read.cohort_epoch = row.try_get("cohort_epoch")?;
+        read.access_epoch = row.try_get("access_epoch")?;
+        read.owners[place(&row)?] = Some(subject.id);
+        let devices = read.subjects.entry(subject.id).or_insert(SubjectDevices {
+            subject,
+            is_enrolling,
+            asked: BTreeMap::new(),
+            bystanders: BTreeMap::new(),
+        });
+        if !has_device(&row)? {
+            continue;
+        }
+        let name = DeviceName::from_row(&row)?;
+        if row.try_get("asked")? {
+            devices.bystanders.remove(&name);
+            devices.asked.insert(name, DeviceRow::from_row(&row)?);
+        } else if !devices.asked.contains_key(&name) {
+            devices.bystanders.insert(name, BystanderRow::from_row(&row)?);
+        }
+    }
+    Ok(read)
+}
+
+fn place(row: &PgRow) -> Result<usize> {
+    Ok(row.try_get::<i64, _>("place")? as usize - 1)
+}
+
+fn has_device(row: &PgRow) -> Result<bool> {
+    Ok(row.try_get::<Option<i64>, _>("revision")?.is_some())
+}
+
 pub async fn of_subject(db: &mut Db, subject: i64) -> Result<Vec<DeviceRow>> {
-    let query = sqlx::query_as(
-        "SELECT *, name AS device, version AS scored_by FROM devices WHERE subject = $1 ORDER BY gateway, name",
-    );
+    let query = sqlx::query_as(concat!(
+        "SELECT ",
+        status_columns!(),
+        ", heard_at, announced, CASE WHEN will_change THEN changes_at END AS review_at, state, sketch, tails
+         FROM devices d WHERE subject = $1 ORDER BY d.gateway, d.name"
+    ));
     query.bind(subject).fetch_all(db).await
 }
 
-/// Writes each row whose revision is still the one that was read, and returns those rows' keys.
-pub async fn write(db: &mut Db, rows: &[&DeviceRow]) -> Result<Vec<(i64, String, String)>> {
-    sqlx::query_as(
+/// Holds off other commits that add a device to one of these subjects.
+pub async fn lock_for_adding(db: &mut Db, subjects: &[i64]) -> Result<()> {
+    let lock = "SELECT pg_advisory_xact_lock($1, (id % 2147483647)::integer) FROM (SELECT unnest($2) AS id ORDER BY 1) s";
+    sqlx::query(lock).bind(super::Lock::NewDevice as i32).bind(subjects).execute(db).await.map(drop)
+}
+
+/// Locks every device of these subjects, and returns for each who has any the sum of their revisions.
+pub async fn lock_all(db: &mut Db, subjects: &[i64]) -> Result<HashMap<i64, i64>> {
+    let query = sqlx::query_as(
+        "SELECT subject, sum(revision)::bigint FROM (
+             SELECT subject, revision FROM devices WHERE subject = ANY ($1)
+             ORDER BY subject, gateway, name FOR NO KEY UPDATE) locked
+         GROUP BY subject",
+    );
+    Ok(query.bind(subjects).fetch_all(db).await?.into_iter().collect())
+}
+
+/// Writes each row whose revision is still the one that was read, and returns the subject of each.
+pub async fn write(db: &mut Db, rows: &[(i64, &DeviceRow)]) -> Result<Vec<i64>> {
+    sqlx::query_scalar(
         "WITH given AS (
-             SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-                 AS g (subject, gateway, name, revision, heard_at, version, failures, locked_until,
-                       announced, will_change, changes_at, summary, state, sketch, tails)),
+             SELECT *, review_at IS NOT NULL AS will_change, coalesce(review_at, 0) AS changes_at
+             FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+                 AS g (subject, gateway, name, revision, heard_at, version, failures, locked_until, announced,
+                       review_at, summary, state, sketch, tails, has_matched, gateway_locked_until, orphaned)),
          updated AS (
              UPDATE devices d SET
-                 (revision, heard_at, version, failures, locked_until, announced, will_change,
-                  changes_at, has_tails, summary, state, sketch, tails)
-               = (g.revision + 1, g.heard_at, g.version, g.failures, g.locked_until, g.announced,
-                  g.will_change, g.changes_at, g.tails IS NOT NULL, g.summary, g.state, g.sketch, g.tails)
+                 (revision, heard_at, version, failures, locked_until, announced, will_change, changes_at,
+                  has_tails, summary, state, sketch, tails, has_matched, gateway_locked_until, orphaned)
+               = (g.revision + 1, g.heard_at, g.version, g.failures, g.locked_until, g.announced, g.will_change,
+                  g.changes_at, g.tails IS NOT NULL, g.summary, g.state, g.sketch, g.tails, g.has_matched,
+                  g.gateway_locked_until, g.orphaned)
              FROM given g
              WHERE (d.subject, d.gateway, d.name, d.revision) = (g.subject, g.gateway, g.name, g.revision)
-             RETURNING d.subject, d.gateway, d.name),
+             RETURNING d.subject),
          inserted AS (
              INSERT INTO devices
-             SELECT subject, gateway, name, 1, heard_at, version, failures, locked_until, announced,
-                    will_change, changes_at, tails IS NOT NULL, summary, state, sketch, tails
+             SELECT subject, gateway, name, 1, heard_at, version, failures, locked_until, announced, will_change,
+                    changes_at, tails IS NOT NULL, summary, state, sketch, tails, has_matched,
+                    gateway_locked_until, orphaned
              FROM given WHERE revision = 0 AND EXISTS (SELECT FROM subjects WHERE id = subject FOR KEY SHARE)
                  AND (gateway = '' OR EXISTS (SELECT FROM tokens t WHERE t.name = gateway FOR KEY SHARE))
              ON CONFLICT DO NOTHING
-             RETURNING subject, gateway, name)
+             RETURNING subject)
          SELECT * FROM updated UNION ALL SELECT * FROM inserted",
     )
-    .bind(column(rows, |row| row.subject))
-    .bind(column(rows, |row| &*row.gateway))
-    .bind(column(rows, |row| &*row.name))
-    .bind(column(rows, |row| row.revision))
-    .bind(column(rows, |row| row.heard_at))
-    .bind(column(rows, |row| row.version))
-    .bind(column(rows, |row| row.failures))
-    .bind(column(rows, |row| row.locked_until))
-    .bind(column(rows, |row| &*row.announced))
-    .bind(column(rows, |row| row.will_change))
-    .bind(column(rows, |row| row.changes_at))
-    .bind(column(rows, |row| row.summary.as_deref()))
-    .bind(column(rows, |row| row.state.as_deref()))
-    .bind(column(rows, |row| row.sketch.as_deref()))
-    .bind(column(rows, |row| row.tails.as_deref()))
+    .bind(column(rows, |(subject, _)| *subject))
+    .bind(column(rows, |(_, row)| &*row.status.name.gateway))
+    .bind(column(rows, |(_, row)| &*row.status.name.device))
+    .bind(column(rows, |(_, row)| row.status.revision))
+    .bind(column(rows, |(_, row)| row.heard_at))
+    .bind(column(rows, |(_, row)| row.status.scored_by))
+    .bind(column(rows, |(_, row)| row.status.lockout.failures as i32))
+    .bind(column(rows, |(_, row)| row.status.lockout.own_until))
+    .bind(column(rows, |(_, row)| &*row.announced))
+    .bind(column(rows, |(_, row)| row.review_at))
+    .bind(column(rows, |(_, row)| row.status.summary.as_deref()))
+    .bind(column(rows, |(_, row)| row.state.as_deref()))
+    .bind(column(rows, |(_, row)| row.sketch.as_deref()))
+    .bind(column(rows, |(_, row)| row.tails.as_deref()))
+    .bind(column(rows, |(_, row)| row.status.lockout.has_matched))
+    .bind(column(rows, |(_, row)| row.status.lockout.gateway_until))
+    .bind(column(rows, |(_, row)| row.status.orphaned))
     .fetch_all(db)
     .await
 }
 
-/// The subject, gateway and name of devices whose answer time has changed.
-pub async fn due(db: &mut Db, now: Micros, limit: i64) -> Result<Vec<(String, String, String)>> {
+/// Devices whose answer time may have changed.
+pub async fn due(db: &mut Db, now: Micros, limit: i64) -> Result<Vec<DeviceAddress>> {
     sqlx::query_as(
-        "SELECT s.name, d.gateway, d.name FROM devices d JOIN subjects s ON s.id = d.subject
+        "SELECT s.name AS subject, d.gateway, d.name AS device FROM devices d JOIN subjects s ON s.id = d.subject
          WHERE d.will_change AND d.changes_at <= $1 LIMIT $2",
     )
     .bind(now)
@@ -170,19 +287,11 @@ pub async fn due(db: &mut Db, now: Micros, limit: i64) -> Result<Vec<(String, St
     .await
 }
 
-/// Has a subject's answers looked at again, after something other than a batch changed them.
-pub async fn review(db: &mut Db, subject: i64, unlock: bool) -> Result<()> {
-    sqlx::query(
-        "UPDATE devices SET revision = revision + 1, will_change = gateway <> '', changes_at = 0,
-             failures = CASE WHEN $2 THEN 0 ELSE failures END,
-             locked_until = CASE WHEN $2 THEN 0 ELSE locked_until END
-         WHERE subject = $1",
-    )
-    .bind(subject)
-    .bind(unlock)
-    .execute(db)
-    .await
-    .map(drop)
+/// Has these subjects' answers looked at again, after something other than a batch changed them. A
+/// commit that read their devices before this fails.
+pub async fn review(db: &mut Db, subjects: &[i64]) -> Result<()> {
+    let update = "UPDATE devices SET revision = revision + 1, will_change = gateway <> '', changes_at = 0 WHERE subject = ANY ($1)";
+    sqlx::query(update).bind(subjects).execute(db).await.map(drop)
 }
 
 /// Has every standing answer looked at again, after the default policy changed.
@@ -193,12 +302,11 @@ pub async fn review_all(db: &mut Db) -> Result<()> {
         .map(drop)
 }
 
-/// Voids the evidence that a gateway sent, of some subjects or of all. Lockouts and sketches stay.
-/// Of all, what was vouched for waits for an operator.
-pub async fn void(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
+/// Voids the evidence that a gateway sent, of some subjects or of all, and takes its devices out of
+/// the answers until it sends again. Lockouts and sketches stay.
+pub async fn orphan(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
     sqlx::query(
-        "WITH held AS (UPDATE enrollments SET pending = false WHERE gateway = $1 AND $2::text[] IS NULL)
-         UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, tails = NULL,
+        "UPDATE devices SET revision = revision + 1, orphaned = true, summary = NULL, state = NULL, tails = NULL,
              has_tails = false, will_change = true, changes_at = 0
          WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
     )
@@ -207,4 +315,15 @@ pub async fn void(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Re
     .execute(db)
     .await
     .map(drop)
+}
+
+/// The gateways that expired before `time` and still have devices in the answers.
+pub async fn of_expired_gateways(db: &mut Db, time: Micros) -> Result<Vec<String>> {
+    sqlx::query_scalar(
+        "SELECT DISTINCT gateway FROM devices WHERE NOT orphaned
+             AND gateway = ANY (ARRAY (SELECT name FROM tokens WHERE greatest(expires_at, previous_expires_at) < $1) COLLATE \"default\")",
+    )
+    .bind(time)
+    .fetch_all(db)
+    .await
 }

@@ -19,6 +19,8 @@ pub struct EnrollmentRow {
     pub closes_at: Option<Micros>,
     pub pending: bool,
     pub samples: i64,
+    /// Samples that did not fit.
+    pub dropped: i64,
 }
 
 /// Samples on their way into an enrollment.
@@ -28,6 +30,15 @@ pub struct Part {
     pub take: String,
     pub samples: i64,
     pub recording: Vec<u8>,
+    /// Whether a gateway's batch left its device accepted.
+    pub accepted: bool,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct PartRow {
+    pub take: String,
+    pub recording: Vec<u8>,
+    pub accepted: bool,
 }
 
 pub async fn find(db: &mut Db, subject: i64) -> Result<Option<EnrollmentRow>> {
@@ -71,22 +82,27 @@ pub async fn add_part(db: &mut Db, part: &Part, most_samples: i64) -> Result<boo
     let insert = sqlx::query(
         "WITH counted AS (
              UPDATE enrollments SET samples = samples + $3
-             WHERE subject = $1 AND id = $2 AND samples + $3 <= $4 RETURNING subject)
-         INSERT INTO enrollment_parts (subject, take, recording) SELECT subject, $5, $6 FROM counted",
+             WHERE subject = $1 AND id = $2 AND samples + $3 <= $4 RETURNING subject),
+         dropped AS (
+             UPDATE enrollments SET dropped = dropped + $3
+             WHERE subject = $1 AND id = $2 AND NOT EXISTS (SELECT FROM counted))
+         INSERT INTO enrollment_parts (subject, take, recording, accepted) SELECT subject, $5, $6, $7 FROM counted",
     )
     .bind(part.subject)
     .bind(&part.enrollment)
     .bind(part.samples)
     .bind(most_samples)
     .bind(&part.take)
-    .bind(&part.recording);
+    .bind(&part.recording)
+    .bind(part.accepted);
     Ok(insert.execute(db).await?.rows_affected() == 1)
 }
 
-/// Each part's take and sealed recording, in order of arrival.
-pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<(String, Vec<u8>)>> {
-    let query =
-        sqlx::query_as("SELECT take, recording FROM enrollment_parts WHERE subject = $1 ORDER BY number");
+/// In order of arrival.
+pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<PartRow>> {
+    let query = sqlx::query_as(
+        "SELECT take, recording, accepted FROM enrollment_parts WHERE subject = $1 ORDER BY number",
+    );
     query.bind(subject).fetch_all(db).await
 }
 
@@ -102,4 +118,13 @@ pub async fn leave_to_operator(db: &mut Db, row: &EnrollmentRow) -> Result<bool>
     let update =
         sqlx::query("UPDATE enrollments SET pending = false WHERE subject = $1 AND id = $2 AND pending");
     Ok(update.bind(row.subject).bind(&row.id).execute(db).await?.rows_affected() == 1)
+}
+
+/// Leaves to an operator what a gateway sent after a vouch, for some subjects or for all.
+pub async fn hold_vouches(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE enrollments SET pending = false
+         WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
+    );
+    update.bind(gateway).bind(subjects).execute(db).await.map(drop)
 }

@@ -39,8 +39,10 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
         // A lock that only an operator may clear, which is the largest time, outlives the evidence.
         Kind::Devices => {
             "WITH idle AS (
-                 SELECT ctid AS place, locked_until = 9223372036854775807 AS locked FROM devices
-                 WHERE heard_at < $1 AND (sketch IS NOT NULL OR locked_until < 9223372036854775807) LIMIT $2),
+                 SELECT ctid AS place, greatest(locked_until, gateway_locked_until) = 9223372036854775807 AS locked
+                 FROM devices
+                 WHERE heard_at < $1 AND (sketch IS NOT NULL OR greatest(locked_until, gateway_locked_until) < 9223372036854775807)
+                 LIMIT $2),
              emptied AS (
                  UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, sketch = NULL
                  WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE locked)))

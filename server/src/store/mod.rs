@@ -111,6 +111,8 @@ pub enum Lock {
     /// For changes to who serves in cohorts and trees.
     Cohort = 0x5347_0001,
     Changes,
+    /// One for each subject, taken before their devices' rows.
+    NewDevice,
 }
 
 pub async fn lock(db: &mut Db, lock: Lock) -> Result<()> {

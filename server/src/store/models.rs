@@ -4,7 +4,7 @@ use stridegate_engine::{Micros, matching::COHORT_SIZE};
 
 use super::{Db, Result};
 
-/// Versions that are kept of each subject.
+/// Versions that are kept of each subject: so many of operators, and so many of vouches.
 const KEPT: i64 = 5;
 
 #[derive(Clone, Debug, serde::Serialize, sqlx::FromRow)]
@@ -15,9 +15,10 @@ pub struct VersionRow {
     pub consent: String,
     pub method: String,
     pub parts: Vec<String>,
+    pub vouched: bool,
 }
 
-/// Adds a version, and drops the oldest.
+/// Adds a version, and drops the oldest of its kind.
 pub async fn insert(
     db: &mut Db,
     subject: i64,
@@ -27,8 +28,10 @@ pub async fn insert(
     donors: &[i64],
 ) -> Result<()> {
     sqlx::query(
-        "WITH dropped AS (DELETE FROM models WHERE subject = $1 AND version <= $2 - $11)
-         INSERT INTO models VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        "WITH dropped AS (
+             DELETE FROM models WHERE subject = $1 AND version IN (
+                 SELECT version FROM models WHERE subject = $1 AND vouched = $11 ORDER BY version DESC OFFSET $12 - 1))
+         INSERT INTO models VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
     )
     .bind(subject)
     .bind(about.version)
@@ -40,6 +43,7 @@ pub async fn insert(
     .bind(donors)
     .bind(signal)
     .bind(model)
+    .bind(about.vouched)
     .bind(KEPT)
     .execute(db)
     .await
@@ -54,7 +58,7 @@ pub async fn rebuilt(db: &mut Db, subject: i64, version: i32, model: &[u8], dono
 /// Newest first.
 pub async fn versions(db: &mut Db, subject: i64) -> Result<Vec<VersionRow>> {
     sqlx::query_as(
-        "SELECT version, created_at, created_by, consent, method, parts FROM models
+        "SELECT version, created_at, created_by, consent, method, parts, vouched FROM models
          WHERE subject = $1 ORDER BY version DESC",
     )
     .bind(subject)

@@ -1,11 +1,8 @@
-//! Pages of remembered movement, by which replays are recognised.
+//! Remembered movement, by which replays are recognised.
 
-use stridegate_engine::Micros;
+use stridegate_engine::trust::Backlog;
 
 use super::{Db, Result, column};
-
-/// Pages that are kept of each subject.
-pub const KEPT_PAGES: i64 = 32;
 
 #[derive(sqlx::FromRow)]
 pub struct PageRow {
@@ -14,26 +11,35 @@ pub struct PageRow {
     pub sketch: Vec<u8>,
 }
 
-/// Adds sealed pages, each for a subject, and drops the oldest.
-pub async fn append(db: &mut Db, pages: &[(i64, &[u8])], now: Micros) -> Result<()> {
+/// Sealed pages for one subject, and their backlog with those.
+pub struct NewPages {
+    pub subject: i64,
+    pub pages: Vec<Vec<u8>>,
+    pub backlog: Backlog,
+}
+
+/// Adds the pages, and drops those that the backlog no longer keeps.
+pub async fn append(db: &mut Db, subjects: &[&NewPages]) -> Result<()> {
+    let pages: Vec<_> =
+        subjects.iter().flat_map(|new| new.pages.iter().map(|page| (new.subject, page))).collect();
     sqlx::query(
-        "WITH given AS (
-             SELECT subject, sketch, row_number() OVER (PARTITION BY subject ORDER BY place DESC) - 1 AS back
-             FROM unnest($1, $2) WITH ORDINALITY g (subject, sketch, place)),
-         numbered AS (
-             UPDATE subjects s SET last_page = last_page + added
-             FROM (SELECT subject, count(*) AS added FROM given GROUP BY subject) g WHERE s.id = g.subject
-             RETURNING id, last_page, added),
-         dropped AS (
-             DELETE FROM sketches USING numbered
-             WHERE subject = id AND page <= last_page - $4 AND page > last_page - $4 - added)
-         INSERT INTO sketches SELECT subject, last_page - back, $3, sketch
-         FROM given JOIN numbered ON id = subject WHERE back < $4",
+        "WITH numbered AS (
+             UPDATE subjects s SET last_page = last_page + added, backlog_pages = g.pages, backlog_at = g.at,
+                 first_page = greatest(first_page, last_page + added - kept + 1)
+             FROM unnest($1, $2, $3, $4, $5) g (id, added, kept, pages, at) WHERE s.id = g.id
+             RETURNING s.id, first_page, last_page, g.at),
+         dropped AS (DELETE FROM sketches USING numbered WHERE subject = id AND page < first_page)
+         INSERT INTO sketches
+         SELECT subject, last_page + 1 - row_number() OVER (PARTITION BY subject ORDER BY place DESC), at, sketch
+         FROM unnest($6, $7) WITH ORDINALITY p (subject, sketch, place) JOIN numbered ON id = subject",
     )
-    .bind(column(pages, |page| page.0))
-    .bind(column(pages, |page| page.1))
-    .bind(now)
-    .bind(KEPT_PAGES)
+    .bind(column(subjects, |new| new.subject))
+    .bind(column(subjects, |new| new.pages.len() as i64))
+    .bind(column(subjects, |new| new.backlog.pages_to_keep() as i64))
+    .bind(column(subjects, |new| new.backlog.pages))
+    .bind(column(subjects, |new| new.backlog.at))
+    .bind(column(&pages, |(subject, _)| *subject))
+    .bind(column(&pages, |(_, page)| &page[..]))
     .execute(db)
     .await
     .map(drop)
@@ -49,4 +55,16 @@ pub async fn after(db: &mut Db, known: &[(i64, i64)]) -> Result<Vec<PageRow>> {
     .bind(column(known, |known| known.1))
     .fetch_all(db)
     .await
+}
+
+/// What these subjects enrolled that is not in their present model.
+pub async fn enrolled(db: &mut Db, subjects: &[i64]) -> Result<Vec<(i64, Vec<u8>)>> {
+    let query = sqlx::query_as("SELECT subject, sketch FROM enrolled_sketches WHERE subject = ANY ($1)");
+    query.bind(subjects).fetch_all(db).await
+}
+
+pub async fn save_enrolled(db: &mut Db, subject: i64, sketch: &[u8]) -> Result<()> {
+    let save =
+        "INSERT INTO enrolled_sketches VALUES ($1, $2) ON CONFLICT (subject) DO UPDATE SET sketch = $2";
+    sqlx::query(save).bind(subject).bind(sketch).execute(db).await.map(drop)
 }

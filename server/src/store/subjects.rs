@@ -13,7 +13,10 @@ pub struct SubjectRow {
     pub suspended: bool,
     pub version: i32,
     pub model_stamp: i64,
+    pub first_page: i64,
     pub last_page: i64,
+    pub backlog_pages: f32,
+    pub backlog_at: Micros,
 }
 
 /// By name or alias.
