@@ -46,6 +46,31 @@ async fn between_streams() {
 }
 
 #[tokio::test]
+async fn the_owners_backlog_gives_no_accept_and_takes_none_away() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let backlog = || rig.fresh(&person(1), 30.0).ending_at(rig.clock.now() - 3600 * SECOND);
+    let phone = rig.device("phone");
+    rig.play(&phone, person(1).rest(0.0..5.0)).await.unwrap();
+    phone.send(&backlog()).await.unwrap();
+    assert_eq!(rig.admin.verify("alice", "phone").await.unwrap().decision(), Decision::Inconclusive);
+
+    rig.walk(&rig.device("watch"), &person(1), 10.0).await;
+    rig.device("watch").send(&backlog()).await.unwrap();
+    assert_eq!(rig.reason("watch").await, Reason::Match);
+}
+
+#[tokio::test]
+async fn a_backdated_try_counts_toward_lockout() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let (phone, walk) =
+        (rig.device("phone"), rig.fresh(&person(2), 20.0).ending_at(rig.clock.now() - 200 * SECOND));
+    for piece in walk.pieces(2 * SECOND) {
+        phone.send(&piece).await.unwrap();
+    }
+    assert_eq!(rig.show("alice").await.devices[0].failures, 1);
+}
+
+#[tokio::test]
 async fn within_an_inline_recording() {
     let rig = Rig::with_alice(&person(1)).await;
     let mut wire = api::Recording::from(&person(1).walk(100.0..120.0));

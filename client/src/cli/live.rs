@@ -9,14 +9,11 @@ use anyhow::{Context, bail, ensure};
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS, Transport};
 use serde_json::json;
 use stridegate::{Client, Gateway, GatewayOptions, Report, new_stream_id};
-use stridegate_engine::{
-    Micros, SECOND,
-    signal::{LONGEST_STEP, Recording},
-};
+use stridegate_engine::{SECOND, signal::Recording};
 use stridegate_recordings::{LiveReader, Problem, sensor_logger::Message};
 use tokio::sync::mpsc;
 
-use crate::{output::Output, stream::Stream};
+use crate::{output::Output, stream::Stream, timeline::Timeline};
 
 /// How long input is gathered at a time. Input that ends within the first such time is a file.
 const GATHER: Duration = Duration::from_millis(250);
@@ -29,16 +26,8 @@ const LINES_AT_ONCE: usize = 1 << 18;
 struct Relay {
     gateway: Gateway,
     out: Output,
-    anchor: Option<Anchor>,
+    timeline: Timeline,
     told: Report,
-}
-
-#[derive(Clone, Copy)]
-struct Anchor {
-    /// What is added to the source's times.
-    shift: Micros,
-    /// The last of those times.
-    last: Micros,
 }
 
 pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow::Result<()> {
@@ -63,7 +52,7 @@ pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow
                 samples = samples.or(reader.finish()?);
             }
             match samples {
-                Some(whole) if ended && relay.anchor.is_none() => return anyhow::Ok(Some(whole)),
+                Some(whole) if ended && relay.timeline.is_empty() => return anyhow::Ok(Some(whole)),
                 Some(samples) => relay.pass(samples).await?,
                 None => {}
             }
@@ -150,24 +139,20 @@ impl Relay {
     fn new(stream: &Stream, client: &Client, out: Output) -> Self {
         let options =
             GatewayOptions { buffer: 1_000_000, ..GatewayOptions::new(&stream.subject, &stream.device) };
-        Self { gateway: Gateway::start(client.clone(), options), out, anchor: None, told: Report::default() }
+        Self {
+            gateway: Gateway::start(client.clone(), options),
+            out,
+            timeline: Timeline::default(),
+            told: Report::default(),
+        }
     }
 
-    /// The source's clock may count from anywhere, so its first samples are taken to end now. So are
-    /// those after it jumps, but never before what was passed on already. A source that runs ahead is
-    /// held back.
+    /// A source that runs ahead is held back.
     async fn pass(&mut self, samples: Recording) -> anyhow::Result<()> {
-        let (now, start, end) = (jiff::Timestamp::now().as_microsecond(), samples.start(), samples.end());
-        let shift = match self.anchor {
-            None => now - end,
-            Some(Anchor { shift, last }) if start > last - SECOND && start + shift < now + 10 * SECOND => {
-                shift
-            }
-            Some(Anchor { shift, last }) => (now - end).max(last + shift + 2 * LONGEST_STEP - start),
-        };
-        self.anchor = Some(Anchor { shift, last: end });
-        for piece in samples.pieces(SECOND) {
-            let ahead = piece.end() + shift - jiff::Timestamp::now().as_microsecond() - SECOND;
+        let now = || jiff::Timestamp::now().as_microsecond();
+        let stretches = self.timeline.place(&samples, now());
+        for piece in stretches.iter().flat_map(|stretch| stretch.pieces(SECOND)) {
+            let ahead = piece.end() - now() - SECOND;
             if ahead > 0 {
                 tokio::time::sleep(Duration::from_micros(ahead as u64)).await;
             }
@@ -176,7 +161,7 @@ impl Relay {
                 track
                     .samples()
                     .iter()
-                    .for_each(|sample| self.gateway.push(&position, sample.at + shift, sample.value));
+                    .for_each(|sample| self.gateway.push(&position, sample.at, sample.value));
             }
         }
         self.tell(self.gateway.report())

@@ -14,6 +14,7 @@ mod output;
 mod simulate;
 mod stream;
 mod subject;
+mod timeline;
 mod verify;
 
 use std::{io, path::PathBuf, process::ExitCode};

@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use super::track::{LONGEST_STEP, Sample};
 use crate::{Micros, SECOND};
 
-/// Fewer rising rows than this after a backward step are taken as delivered late.
+/// Fewer rising rows than this say nothing of the time that they fill.
 const SHORTEST_STRETCH: usize = 10;
 
 /// Rows that span less than this cannot be scored, so it matters little where they are put.
@@ -18,42 +18,52 @@ const HARMLESS: Micros = 2 * SECOND;
 
 pub(super) fn put_in_order(samples: &mut Vec<Sample>) {
     if !samples.is_sorted_by_key(|sample| sample.at) {
-        undo_clock_jumps(samples);
+        if !is_shuffled(samples) {
+            undo_clock_jumps(samples);
+        }
         samples.sort_by_key(|sample| sample.at);
     }
     samples.dedup();
 }
 
+/// Whether the order of the rows says nothing, or is newest first. No clock goes back this often.
+fn is_shuffled(samples: &[Sample]) -> bool {
+    let steps_back = |by: Micros| samples.windows(2).filter(|pair| pair[0].at - pair[1].at > by).count();
+    steps_back(HARMLESS) > 3 + samples.len() / 20 || steps_back(0) > samples.len() / 2
+}
+
 fn undo_clock_jumps(samples: &mut [Sample]) {
-    let mut shift = 0;
+    let (mut shift, mut previous, mut latest) = (0, samples[0].at, samples[0].at);
     let mut leading: &[Sample] = &[];
     for stretch in samples.chunk_by_mut(|a, b| a.at <= b.at) {
         stretch.iter_mut().for_each(|sample| sample.at += shift);
-        let is_long = stretch.len() >= SHORTEST_STRETCH;
-        if is_long && !leading.is_empty() && follows_a_jump(leading, stretch) {
-            let jump = end(leading) + 2 * LONGEST_STEP - stretch[0].at;
+        let has_jumped = !leading.is_empty() && follows_a_jump(leading, previous, stretch);
+        if has_jumped {
+            let jump = latest + 2 * LONGEST_STEP - stretch[0].at;
             stretch.iter_mut().for_each(|sample| sample.at += jump);
             shift += jump;
         }
-        if leading.is_empty() || (is_long && end(stretch) >= end(leading)) {
+        previous = end(stretch);
+        latest = latest.max(previous);
+        if leading.is_empty() || has_jumped || (stretch.len() >= SHORTEST_STRETCH && previous == latest) {
             leading = stretch;
         }
     }
 }
 
-fn follows_a_jump(earlier: &[Sample], later: &[Sample]) -> bool {
+/// `later` comes right after a row at the time `previous`.
+fn follows_a_jump(earlier: &[Sample], previous: Micros, later: &[Sample]) -> bool {
     let start = later[0].at;
     let shared = earlier[0].at.max(start)..=end(earlier).min(end(later));
     let (old, new) = (within(earlier, &shared), within(later, &shared));
-    let repeats = new.get(new.len() / 2).is_some_and(|sample| old.contains(sample));
-    if repeats {
+    if new.get(new.len() / 2).is_some_and(|sample| old.contains(sample)) {
         return false;
     }
     let runs_over = old.len().min(new.len()) >= SHORTEST_STRETCH && 2 * old.len() >= new.len();
-    let behind = within(later, &(start..=end(earlier)));
-    let stays_behind = behind.len() >= SHORTEST_STRETCH && end(behind) - start > HARMLESS;
-    let fills_a_hole = !within(earlier, &(start - LONGEST_STEP..=start)).is_empty();
-    runs_over || (stays_behind && !fills_a_hole)
+    let catches_up = end(later) > previous && end(within(later, &(start..=previous))) - start <= HARMLESS;
+    let fills_a_hole = !within(earlier, &(start - LONGEST_STEP..=start)).is_empty()
+        && (old.len() <= 1 || later.len() >= SHORTEST_STRETCH);
+    runs_over || (previous - start > HARMLESS && !catches_up && !fills_a_hole)
 }
 
 fn end(stretch: &[Sample]) -> Micros {
@@ -85,9 +95,22 @@ mod tests {
         let into_a_pause = judged((0..250).chain(9000..9250).chain(4000..4500));
         let just_after_the_start = judged((9000..9003).chain(0..997));
         let wrapping = judged((200..1200).map(|row| row % 256));
-        for order in [before_everything, into_a_pause, just_after_the_start, wrapping] {
+        let just_before_the_end = judged((9000..9997).chain(0..3));
+        for order in [before_everything, into_a_pause, just_after_the_start, just_before_the_end, wrapping] {
             assert!(order.into_iter().eq(0..1000));
         }
+    }
+
+    #[test]
+    fn swapped_rows_hide_no_jump() {
+        let swapped = (0..500).map(|row| if row % 8 < 2 { row ^ 1 } else { row });
+        let order = judged((9000..9500).chain(swapped));
+        assert!(order[..500].iter().copied().eq(0..500));
+    }
+
+    #[test]
+    fn rows_that_come_newest_first_are_turned_round() {
+        assert!(judged((0..200).chain(900..1000).rev()).into_iter().eq((0..300).rev()));
     }
 
     #[test]

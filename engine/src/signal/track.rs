@@ -204,6 +204,15 @@ impl Recording {
         })
     }
 
+    /// The slices between the gaps that all tracks share.
+    pub fn stretches(&self) -> impl Iterator<Item = Self> + '_ {
+        let times = self.tracks.iter().map(|track| track.samples.iter().map(|sample| sample.at)).kmerge();
+        let spans = times
+            .map(|at| (at, at))
+            .coalesce(|a, b| if b.0 - a.1 <= LONGEST_STEP { Ok((a.0, b.1)) } else { Err((a, b)) });
+        spans.map(|(first, last)| self.slice(first..last + 1))
+    }
+
     /// Only the tracks whose position `keep` allows.
     pub fn only(&self, keep: impl Fn(Position) -> bool) -> Self {
         Self { tracks: self.tracks.iter().filter(|track| keep(track.position)).cloned().collect() }
