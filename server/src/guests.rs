@@ -4,6 +4,7 @@
 //! show their token. It evicts the oldest guest of the address that has most.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap},
     net::IpAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -47,7 +48,7 @@ impl GuestRoom {
     }
 
     pub fn enter(self: &Arc<Self>, address: IpAddr) -> Seat {
-        let mut guests = self.guests();
+        let (address, mut guests) = (network(address), self.guests());
         if let Some((address, number, guest)) = guests.next_out(self.capacity) {
             guest.eviction.cancel();
             guests.remove(address, number);
@@ -104,12 +105,18 @@ impl Guests {
         if self.present < capacity {
             return None;
         }
-        let oldest = self
-            .by_address
-            .iter()
-            .filter_map(|(address, own)| Some((own.len(), *address, own.first_key_value()?)));
-        let (_, address, (number, guest)) =
-            oldest.max_by_key(|(count, _, (number, _))| (*count, u64::MAX - **number))?;
+        let oldest_of_each = || {
+            self.by_address
+                .iter()
+                .filter_map(|(address, own)| Some((own.len(), *address, own.first_key_value()?)))
+        };
+        let (count, address, (number, guest)) =
+            oldest_of_each().max_by_key(|(count, _, (number, _))| (*count, Reverse(**number)))?;
+        if count >= capacity / 2 || guest.since.elapsed() >= SHORTEST_STAY {
+            return Some((address, *number, guest));
+        }
+        // A few newcomers from one address must not hold up the queue while others have long been here.
+        let (_, address, (number, guest)) = oldest_of_each().min_by_key(|(.., (number, _))| **number)?;
         Some((address, *number, guest))
     }
 
@@ -121,6 +128,14 @@ impl Guests {
         if own.is_empty() {
             self.by_address.remove(&address);
         }
+    }
+}
+
+/// Whoever has one IPv6 address has its whole /64.
+fn network(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
+        address => address,
     }
 }
 
