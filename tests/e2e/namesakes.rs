@@ -41,6 +41,9 @@ async fn audit_and_export_follow_the_subject() {
     erase_alice(&rig).await;
     assert!(rig.audited("alice").await.contains(&"erase".into()));
 
+    let site = rig.stop().await;
+    let rig =
+        Rig::on(Site::new().await.restore(&site.dump().await, &site.key()).await, Default::default()).await;
     rig.enroll("alice", &person(2)).await;
     assert_eq!(rig.audited("alice").await, ["enrollment.open", "enrollment.record", "enroll"]);
     rig.secret(gateway("alice")).await;

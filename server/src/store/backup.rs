@@ -33,7 +33,9 @@ const TABLES: [&str; 15] = [
     "audit",
 ];
 
-const SEQUENCES: &str = "SELECT setval('subjects_id_seq', (SELECT max(id) FROM subjects)),
+/// An erased subject's id is never given out again, as their audit entries carry it.
+const SEQUENCES: &str = "SELECT
+    setval('subjects_id_seq', greatest(1, (SELECT max(id) FROM subjects), (SELECT max(subject) FROM audit))),
     setval('enrollment_parts_number_seq', (SELECT max(number) FROM enrollment_parts)),
     setval('changes_id_seq', (SELECT greatest(1, changes_floor, (SELECT max(id) FROM changes)) FROM settings)),
     setval('audit_id_seq', (SELECT max(id) FROM audit))";
@@ -98,7 +100,7 @@ pub async fn restore(db: &mut Db, backup: impl BufRead) -> anyhow::Result<u64> {
             None => bail!("the backup is cut short, so nothing was restored"),
         }
     }
-    sqlx::raw_sql(SEQUENCES).execute(&mut *db).await?;
     schema::migrate(db, schema::newest()).await?;
+    sqlx::raw_sql(SEQUENCES).execute(db).await?;
     Ok(count)
 }
