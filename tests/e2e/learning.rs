@@ -60,6 +60,19 @@ async fn the_other_side_of_a_pair_is_not_enough_even_in_the_first_enrollment() {
     rig.admin.enroll(opening("alice"), takes.iter().map(Into::into), "").await.unwrap();
     let stolen = relabelled(&rig.fresh(&wearing(["left_thigh"]), 12.0), "right_thigh");
     assert_eq!(reason_after(&rig, stolen).await, Reason::TooFewPositions);
+    let model = add(&rig, &rig.fresh(&wearing(["wrist"]), 30.0), "a new watch").await;
+    assert_eq!(model.must_wear, "both left_thigh and left_shin");
+}
+
+#[tokio::test]
+async fn thinning_a_long_addition_leaves_the_pair_a_pair() {
+    let rig = Rig::new().await;
+    let both = wearing(["left_thigh", "left_shin"]);
+    let mut late_start = both.rest(0.0..18.0);
+    late_start.extend(both.walk(18.0..36.0));
+    rig.admin.enroll(opening("alice"), [(&late_start).into()], "").await.unwrap();
+    let model = add(&rig, &rig.fresh(&wearing(["left_thigh"]), 3000.0), "").await;
+    assert_eq!(model.must_wear, "both left_thigh and left_shin");
 }
 
 #[tokio::test]

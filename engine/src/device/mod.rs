@@ -26,7 +26,7 @@ use crate::{
     matching::Matcher,
     population::Population,
     signal::Recording,
-    trust::{Answer, Decision, Evidence, Memory, Reason, Sketch, Tail},
+    trust::{Answer, Decision, Evidence, Memory, Reason, Sketch, Summary, Tail},
 };
 
 /// A stream's unscored seconds are dropped once it has been silent this long.
@@ -167,7 +167,7 @@ impl Device {
         scoring: &Scoring,
         situation: &Situation,
     ) -> Receipt {
-        let was_mismatch = self.status.answer_on_evidence(situation).reason == Reason::Mismatch;
+        let before = self.status.clone();
         if self.status.model_version != situation.model_version {
             self.status.model_version = situation.model_version;
             self.evidence.withdraw_trust();
@@ -181,10 +181,16 @@ impl Device {
         self.evidence.absorb(seen);
         self.status.summary = Some(self.evidence.summary(scoring.matcher.model()));
 
-        // Failures count while locked too, or a lock would only postpone any number of tries.
-        match self.status.answer_on_evidence(situation).reason {
-            Reason::Match => self.status.lockout.count_success(situation.other_devices, situation.now),
-            Reason::Mismatch if !was_mismatch => {
+        // A try counts as of its own time, as some policy may still take it. It counts while locked too,
+        // or a lock would only postpone any number of tries.
+        let newest = self.status.summary.as_ref().and_then(Summary::newest);
+        let then = Situation { now: newest.unwrap_or(situation.now), ..*situation };
+        let was_mismatch = || before.answer_on_evidence(&then).reason == Reason::Mismatch;
+        match self.status.answer_on_evidence(&then).reason {
+            Reason::Match if usable => {
+                self.status.lockout.count_success(situation.other_devices, situation.now)
+            }
+            Reason::Mismatch if !was_mismatch() => {
                 self.status.lockout.count_failure(situation.other_devices, situation.now)
             }
             _ => {}

@@ -1,6 +1,6 @@
 //! Finds the strides in an enrollment signal, and says what they cover.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ impl Survey {
         self.positions.iter().map(cover).collect()
     }
 
-    /// Whether the first enrollment had a position that was worn on its own.
+    /// Whether the first enrollment had a position that was enough on its own.
     pub(super) fn began_with_a_lone_position(&self) -> bool {
         let is_first = |found: &&Found| self.signal.takes[found.take].origin == Origin::Enrolled;
         let first = self
@@ -112,9 +112,12 @@ impl Survey {
             .map(|(position, count)| (position, &self.positions[&position][..count]))
             .filter(|(_, found)| usable_seconds(found) >= ENOUGH_SECONDS)
             .collect();
-        first
+        let pairs = first
             .iter()
-            .any(|(a, own)| first.iter().all(|(b, other)| a == b || pairing([*a, *b], own, other).is_none()))
+            .array_combinations()
+            .filter_map(|[(a, own), (b, other)]| pairing([*a, *b], own, other));
+        let paired = pairs.flat_map(|pairing| pairing.positions).map(Position::family).collect_vec();
+        first.iter().any(|(position, _)| !paired.contains(&position.family()))
     }
 
     /// Whether two positions were moved by one body at one time, as far as their timing shows.
@@ -197,6 +200,13 @@ fn sketch(positions: &BTreeMap<Position, Vec<Found>>) -> Sketch {
 fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
     let block = |found: &Found| (found.take, found.stride.end.div_euclid(BLOCK));
     let blocks: BTreeSet<_> = positions.values().flatten().map(block).collect();
+    // Positions that were worn together must stay so, or one of them would become enough.
+    let counts = positions.values().map(|found| found.iter().counts_by(block)).collect_vec();
+    let fullest_shared = |[a, b]: [&HashMap<_, usize>; 2]| {
+        a.iter().filter_map(|(block, count)| Some((*count.min(b.get(block)?), *block))).max()
+    };
+    let shared: BTreeSet<_> =
+        counts.iter().array_combinations().filter_map(fullest_shared).map(|(_, block)| block).collect();
     for found in positions.values_mut() {
         let share = KEPT_SECONDS / usable_seconds(found);
         if share < 1.0 {
@@ -204,7 +214,7 @@ fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
             let numbered = blocks.iter().enumerate();
             let kept: BTreeSet<_> =
                 numbered.filter(|(n, _)| kept_before(n + 1) > kept_before(*n)).map(|(_, b)| b).collect();
-            found.retain(|found| kept.contains(&block(found)));
+            found.retain(|found| kept.contains(&block(found)) || shared.contains(&block(found)));
         }
     }
 }

@@ -42,6 +42,10 @@ pub struct Observation {
     pub(super) heard: Micros,
     /// Why gait that was seen could not be scored.
     pub(super) obstacle: Option<Reason>,
+    /// At each position, when the stream first looked more like a stranger's than the subject's.
+    pub(super) first_doubts: Vec<(Position, Micros)>,
+    /// Whether there was gait whose date cannot be trusted.
+    pub(super) is_misdated: bool,
     /// Whether there was gait. It says nothing of whose, so a gateway may be told.
     pub usable: bool,
 }
@@ -61,11 +65,23 @@ impl Mark {
 }
 
 impl Observation {
+    /// `likeness` is the running mean of its sensor's scores.
+    pub(super) fn add(&mut self, mark: Mark, likeness: f32, is_misdated: bool) {
+        const STRANGER: f32 = -0.25;
+        if likeness < 0.0 && self.first_doubts.iter().all(|(position, _)| *position != mark.position) {
+            self.first_doubts.push((mark.position, mark.at));
+        }
+        self.is_misdated |= is_misdated;
+        if !is_misdated || (mark.score < 0.0 && likeness < STRANGER) {
+            self.marks.push(mark);
+        }
+    }
+
     /// What would have been seen at the positions that `worn` allows, within `span`.
     pub fn part(&self, worn: impl Fn(Position) -> bool, span: Range<Micros>) -> Self {
         let within = |mark: &&Mark| worn(mark.position) && span.contains(&mark.at);
         let marks = self.marks.iter().filter(within).cloned().collect();
-        Self { marks, heard: self.heard.min(span.end), ..*self }
+        Self { marks, heard: self.heard.min(span.end), first_doubts: Vec::new(), ..*self }
     }
 
     /// The seconds that were scored, at the position that has most.
@@ -119,18 +135,23 @@ impl Evidence {
         self.marks.drain(..self.marks.len() - kept);
     }
 
-    /// Forgets what spoke for the subject, as when the model that scored it is replaced.
+    /// Forgets what spoke for the subject, as when the model that scored it is replaced. The stumbles
+    /// of a walk that matched go too, as on their own they would look like a stranger's.
     pub fn withdraw_trust(&mut self) {
-        self.marks.retain(|mark| mark.score < 0.0);
+        let latest = self.ages().take_while(|(_, age)| *age <= 4 * SECOND);
+        let was_matching = latest.map(|(mark, _)| mark.score).sum::<f32>() > 0.0;
+        self.marks.retain(|mark| !was_matching && mark.score < 0.0);
     }
 
-    /// Makes way for movement that came later than its date says, as on a new stream after a clock was
-    /// set back. Where that speaks against the subject, nothing dated after it speaks for them.
+    /// Makes way for movement that came later than its date says, as after a clock was set back. Unless
+    /// it is surely the subject's, what came before no longer speaks for them.
     pub fn give_way_to(&mut self, seen: &Observation) {
-        let doubts = seen.marks.iter().filter(|mark| mark.score < 0.0);
-        for doubt in doubts.unique_by(|mark| mark.position) {
-            let after = doubt.at + WINDOW as Micros * TICK;
-            self.marks.retain(|mark| mark.score < 0.0 || mark.position != doubt.position || mark.at <= after);
+        let is_backdated = |(position, at): &(Position, Micros)| {
+            let mut later = self.marks.iter().rev().take_while(|mark| mark.at > at + WINDOW as Micros * TICK);
+            later.any(|mark| mark.position == *position)
+        };
+        if seen.is_misdated || seen.first_doubts.iter().any(is_backdated) {
+            self.withdraw_trust();
         }
     }
 

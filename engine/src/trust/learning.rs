@@ -68,3 +68,30 @@ fn as_enrolled(take: Take, matcher: &Matcher) -> Take {
     });
     Take { positions: renamed.unique_by(|(position, _)| *position).collect(), ..take }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        Part,
+        matching::{Method, Model, Survey},
+        population::Population,
+        signal::Signal,
+        simulate::Walker,
+    };
+
+    #[test]
+    fn a_walk_that_was_accepted_only_now_and_then_teaches_nothing() {
+        let (walker, population) = (Walker::new(1, [Part::Pocket]), Population::shipped());
+        let survey = Survey::new(&Signal::from_iter([&walker.walk(0.0..30.0)]), &population);
+        let model = Model::train(&survey, Method::Stride, &[], &population).unwrap();
+        let matcher = Matcher::new(0, Arc::new(model), Arc::default(), population).unwrap();
+        let is_learned = |accepted| {
+            learnable(&[walker.walk(100.0..160.0)], &[walker.walk(accepted)], &matcher, &Policy::default())
+                .is_some()
+        };
+        assert!(is_learned(105.0..160.0) && !is_learned(120.0..160.0));
+    }
+}

@@ -64,6 +64,7 @@ struct Due {
 impl Tail {
     /// Dates the stream's next batch. If the device's clock went back, the batch and those after it
     /// are moved to just after what came before, so that what came last is judged last.
+    /// Such movement may be a backlog after all, so it can speak against the subject, but not for them.
     pub fn dated<'a>(&mut self, batch: &'a Recording, now: Micros) -> Cow<'a, Recording> {
         let went_back = |track: &Track| self.sensors.iter().any(|sensor| sensor.went_back(track, self.shift));
         let room = (now - batch.end()).max(0);
@@ -106,7 +107,8 @@ impl Tail {
                         seen.obstacle = Some(Reason::GravityMismatch);
                     }
                     Some(index) => {
-                        seen.marks.push(sensor.mark(origin, &stride, run, index, matcher, &memory))
+                        let mark = sensor.mark(origin, &stride, run, index, matcher, &memory);
+                        seen.add(mark, sensor.likeness, self.shift > CLOCK_TOLERANCE);
                     }
                 }
             } else {
