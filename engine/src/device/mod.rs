@@ -185,9 +185,10 @@ impl Device {
         // or a lock would only postpone any number of tries.
         let newest = self.status.summary.as_ref().and_then(Summary::newest);
         let then = Situation { now: newest.unwrap_or(situation.now), ..*situation };
+        let is_new = newest != before.summary.as_ref().and_then(Summary::newest);
         let was_mismatch = || before.answer_on_evidence(&then).reason == Reason::Mismatch;
         match self.status.answer_on_evidence(&then).reason {
-            Reason::Match if usable => {
+            Reason::Match if is_new => {
                 self.status.lockout.count_success(situation.other_devices, situation.now)
             }
             Reason::Mismatch if !was_mismatch() => {
