@@ -13,7 +13,7 @@ def main() -> None:
     keys = jwt.PyJWKClient(f"{url}/.well-known/jwks.json")
     claims = jwt.decode(
         assertion,
-        keys.get_signing_key_from_jwt(assertion).key,
+        keys.get_signing_key(jwt.get_unverified_header(assertion)["kid"]).key,
         algorithms=["ES256"],
         audience=audience,
         issuer="stridegate",
