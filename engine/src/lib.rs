@@ -22,7 +22,7 @@ pub mod stride;
 mod tree;
 pub mod trust;
 
-pub use position::{Part, Position, UnknownPosition};
+pub use position::{BodyPart, Position, UnknownPosition};
 
 /// An instant or a length of time, in microseconds.
 pub type Micros = i64;

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 /// A part of the body and, for limbs, perhaps its side. Written as `waist` or `left_wrist`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position {
-    part: Part,
+    part: BodyPart,
     side: Option<Side>,
 }
 
 /// A part of the body. The two sides of a limb move as mirror images, so they compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Part {
+pub enum BodyPart {
     Head,
     Chest,
     Back,
@@ -40,32 +40,32 @@ enum Side {
 )]
 pub struct UnknownPosition(String);
 
-const PARTS: [(Part, &str); 11] = [
-    (Part::Head, "head"),
-    (Part::Chest, "chest"),
-    (Part::Back, "back"),
-    (Part::Waist, "waist"),
-    (Part::UpperArm, "upper_arm"),
-    (Part::Wrist, "wrist"),
-    (Part::Pocket, "pocket"),
-    (Part::Thigh, "thigh"),
-    (Part::Shin, "shin"),
-    (Part::Ankle, "ankle"),
-    (Part::Foot, "foot"),
+const PARTS: [(BodyPart, &str); 11] = [
+    (BodyPart::Head, "head"),
+    (BodyPart::Chest, "chest"),
+    (BodyPart::Back, "back"),
+    (BodyPart::Waist, "waist"),
+    (BodyPart::UpperArm, "upper_arm"),
+    (BodyPart::Wrist, "wrist"),
+    (BodyPart::Pocket, "pocket"),
+    (BodyPart::Thigh, "thigh"),
+    (BodyPart::Shin, "shin"),
+    (BodyPart::Ankle, "ankle"),
+    (BodyPart::Foot, "foot"),
 ];
 
 impl Position {
-    pub fn part(self) -> Part {
+    pub fn part(self) -> BodyPart {
         self.part
     }
 
     /// One part for all that move so alike that one's signal could pass for another's.
-    pub(crate) fn family(self) -> Part {
+    pub(crate) fn family(self) -> BodyPart {
         match self.part {
-            Part::Pocket => Part::Thigh,
-            Part::Ankle => Part::Shin,
-            Part::UpperArm => Part::Wrist,
-            part if part.is_trunk() => Part::Waist,
+            BodyPart::Pocket => BodyPart::Thigh,
+            BodyPart::Ankle => BodyPart::Shin,
+            BodyPart::UpperArm => BodyPart::Wrist,
+            part if part.is_trunk() => BodyPart::Waist,
             part => part,
         }
     }
@@ -80,7 +80,7 @@ impl Position {
     }
 }
 
-impl Part {
+impl BodyPart {
     pub fn name(self) -> &'static str {
         PARTS[self as usize].1
     }
@@ -94,8 +94,8 @@ impl Part {
     }
 }
 
-impl From<Part> for Position {
-    fn from(part: Part) -> Self {
+impl From<BodyPart> for Position {
+    fn from(part: BodyPart) -> Self {
         Self { part, side: None }
     }
 }

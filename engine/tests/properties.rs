@@ -7,25 +7,25 @@ use std::sync::{Arc, LazyLock};
 use nalgebra::{Rotation3, Vector3};
 use proptest::{prelude::*, test_runner::RngSeed};
 use stridegate_engine::{
-    Part, SECOND,
-    matching::{KEPT_SECONDS, Matcher, Method, Model, Survey},
+    BodyPart, SECOND,
+    matching::{EnrolledStrides, KEPT_SECONDS, Matcher, Method, Model},
     population::Population,
     signal::{Recording, Sample, Signal, Take, Track},
     simulate::Walker,
     stride::bouts,
-    trust::{Evidence, Memory, Policy, Reason, Sketch, Tail, observe_alone},
+    trust::{Evidence, Memory, Policy, Reason, Sketch, StreamScorer, observe_alone},
 };
 
 static ALICE: LazyLock<Matcher> = LazyLock::new(|| matcher(model()).unwrap());
 
 fn alice() -> Walker {
-    Walker::new(1, [Part::Pocket])
+    Walker::new(1, [BodyPart::Pocket])
 }
 
 fn model() -> Model {
     let population = Population::shipped();
-    let survey = Survey::new(&Signal::from_iter([&alice().walk(0.0..30.0)]), &population);
-    Model::train(&survey, Method::Stride, &[], &population).unwrap()
+    let enrollment = EnrolledStrides::new(&Signal::from_iter([&alice().walk(0.0..30.0)]), &population);
+    Model::train(&enrollment, Method::Stride, &[], &population).unwrap()
 }
 
 fn matcher(model: Model) -> Option<Matcher> {
@@ -42,7 +42,7 @@ fn samples(recording: &Recording) -> Vec<Sample> {
 }
 
 fn in_pocket(samples: impl IntoIterator<Item = Sample>) -> Recording {
-    Recording::new(vec![Track::new(Part::Pocket.into(), samples.into_iter().collect()).unwrap()]).unwrap()
+    Recording::new(vec![Track::new(BodyPart::Pocket.into(), samples.into_iter().collect()).unwrap()]).unwrap()
 }
 
 proptest! {
@@ -54,10 +54,10 @@ proptest! {
         let stamped = even.chunks(burst).flat_map(|burst| burst.iter().map(|sample| Sample { at: burst[0].at, ..*sample }));
         let walk = in_pocket(stamped.filter(|sample| !(110 * SECOND..111 * SECOND).contains(&sample.at)));
         let evidence = |length| {
-            let (mut tail, mut evidence, mut sketch) = (Tail::default(), Evidence::default(), Sketch::default());
+            let (mut scorer, mut evidence, mut sketch) = (StreamScorer::default(), Evidence::default(), Sketch::default());
             for batch in walk.pieces(length) {
-                evidence.absorb(tail.observe(&batch, &ALICE, Memory::only(&mut sketch)));
-                tail = postcard::from_bytes(&postcard::to_stdvec(&tail).unwrap()).unwrap();
+                evidence.absorb(scorer.observe(&batch, &ALICE, Memory::only(&mut sketch)));
+                scorer = postcard::from_bytes(&postcard::to_stdvec(&scorer).unwrap()).unwrap();
             }
             (evidence, sketch)
         };
@@ -66,7 +66,7 @@ proptest! {
 
     #[test]
     fn how_the_sensor_is_turned_or_mirrored_does_not_matter(axis in any::<[i8; 3]>(), mirror in any::<bool>(), seed in 1..4u64) {
-        let walk = Walker::new(seed, [Part::Pocket]).walk(100.0..110.0);
+        let walk = Walker::new(seed, [BodyPart::Pocket]).walk(100.0..110.0);
         let turn = Rotation3::new(Vector3::from(axis.map(f32::from)) / 40.0).into_inner() * if mirror { -1.0 } else { 1.0 };
         let turned = in_pocket(samples(&walk).into_iter().map(|s| Sample { value: (turn * Vector3::from(s.value)).into(), ..s }));
         prop_assert!((judge(&walk).1 - judge(&turned).1).abs() < 0.05);
@@ -75,7 +75,7 @@ proptest! {
     #[test]
     fn the_subject_is_accepted_at_any_rate_and_strangers_are_not(rate in 25.0..500.0, from in 100.0..1000.0, stranger in 2..1000u64) {
         prop_assert_eq!(judge(&alice().at_rate(rate).walk(from..from + 15.0)).0, Reason::Match);
-        prop_assert_ne!(judge(&Walker::new(stranger, [Part::Pocket]).at_rate(rate).walk(from..from + 15.0)).0, Reason::Match);
+        prop_assert_ne!(judge(&Walker::new(stranger, [BodyPart::Pocket]).at_rate(rate).walk(from..from + 15.0)).0, Reason::Match);
     }
 
     #[test]
@@ -96,14 +96,14 @@ proptest! {
     fn nothing_is_interpolated_across_a_gap(gap in 300_000..5 * SECOND) {
         let walk = samples(&alice().walk(0.0..20.0));
         let take = Take::from(&in_pocket(walk.into_iter().filter(|s| !(5 * SECOND..5 * SECOND + gap).contains(&s.at))));
-        let runs = take.runs(Part::Pocket.into()).unwrap();
+        let runs = take.runs(BodyPart::Pocket.into()).unwrap();
         prop_assert!(runs.len() == 2 && runs[0].ticks().end <= 250 && runs[1].ticks().start >= 250 + gap / 20_000);
     }
 
     #[test]
     fn strides_played_in_a_loop_are_a_replay(strides in 1..6usize, from in 100.0..500.0) {
         let walk = alice().walk(from..from + 12.0);
-        let marks = &bouts(Take::from(&walk).runs(Part::Pocket.into()).unwrap(), Part::Pocket, &Population::shipped())[0].strides;
+        let marks = &bouts(Take::from(&walk).runs(BodyPart::Pocket.into()).unwrap(), BodyPart::Pocket, &Population::shipped())[0].strides;
         let piece = samples(&walk.slice(walk.start()..walk.start() + marks[strides] - marks[0]));
         let looped = piece.iter().cycle().zip(0..1000).map(|(sample, n)| Sample { at: n * 20_000, ..*sample });
         prop_assert_eq!(judge(&in_pocket(looped)).0, Reason::Replay);
@@ -134,12 +134,15 @@ proptest! {
 
 #[test]
 fn a_long_enrollment_is_thinned_evenly_to_its_bound() {
-    let survey = Survey::new(&Signal::from_iter([&alice().walk(0.0..1800.0)]), &Population::shipped());
-    let runs = survey.signal().takes[0].runs(Part::Pocket.into()).unwrap();
+    let enrollment =
+        EnrolledStrides::new(&Signal::from_iter([&alice().walk(0.0..1800.0)]), &Population::shipped());
+    let runs = enrollment.signal().takes[0].runs(BodyPart::Pocket.into()).unwrap();
     let kept = runs.iter().map(|run| run.ticks().count()).sum::<usize>() as f32 / 50.0;
     assert!((KEPT_SECONDS..1.2 * KEPT_SECONDS).contains(&kept), "{kept}");
     assert_eq!(
-        Survey::new(survey.signal(), &Population::shipped()).signal().takes[0].positions[0].1.len(),
+        EnrolledStrides::new(enrollment.signal(), &Population::shipped()).signal().takes[0].positions[0]
+            .1
+            .len(),
         runs.len()
     );
     assert!(runs[0].ticks().start < 60 * 50 && runs[runs.len() - 1].ticks().end > 1700 * 50);

@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, env, hint::black_box, path::Path, time::Instant
 
 use itertools::Itertools;
 use stridegate_engine::{
-    Part, Position,
-    matching::{Method, Model, Survey},
+    BodyPart, Position,
+    matching::{EnrolledStrides, Method, Model},
     population::Population,
     seconds,
     signal::{Recording, Signal},
@@ -23,8 +23,10 @@ fn main() -> anyhow::Result<()> {
     let enrolled = people.iter().map(|(name, [first, _])| (name.clone(), vec![first.clone()])).collect();
     let tracks = people.values().flat_map(|[_, last]| last.tracks());
     let sensor_seconds: f64 = tracks.map(|track| f64::from(seconds(track.end() - track.start()))).sum();
-    let surveys =
-        people.values().map(|[first, _]| Survey::new(&Signal::from_iter([first]), &population)).collect_vec();
+    let enrollments = people
+        .values()
+        .map(|[first, _]| EnrolledStrides::new(&Signal::from_iter([first]), &population))
+        .collect_vec();
 
     println!("{:<16}{:>24}{:>12}", "method", "sensor-seconds a second", "enroll ms");
     for method in [Method::Stride, Method::ArmSwing { features: 6 }, Method::BoostedTrees] {
@@ -33,11 +35,12 @@ fn main() -> anyhow::Result<()> {
             people.iter().for_each(|(name, [_, last])| drop(black_box(deployment.verify(name, last))))
         });
         let enrolling = fastest(|| {
-            let survey = Survey::new(&people.values().take(1).map(|[first, _]| first).collect(), &population);
+            let enrollment =
+                EnrolledStrides::new(&people.values().take(1).map(|[first, _]| first).collect(), &population);
             drop(black_box(Model::train(
-                &survey,
+                &enrollment,
                 method,
-                &surveys.iter().skip(1).take(12).collect_vec(),
+                &enrollments.iter().skip(1).take(12).collect_vec(),
                 &population,
             )));
         });
@@ -48,7 +51,7 @@ fn main() -> anyhow::Result<()> {
 
 fn people(arguments: &[String]) -> anyhow::Result<BTreeMap<String, [Recording; 2]>> {
     let [folder, positions] = arguments else {
-        let walker = |seed| Walker::new(seed, [Part::Thigh, Part::Shin, Part::Wrist]);
+        let walker = |seed| Walker::new(seed, [BodyPart::Thigh, BodyPart::Shin, BodyPart::Wrist]);
         return Ok((0..33)
             .map(|seed| (seed.to_string(), [0.0..60.0, 100.0..160.0].map(|span| walker(seed).walk(span))))
             .collect());

@@ -4,7 +4,7 @@
 use stridegate_engine::{
     Position,
     matching::{
-        CannotEnroll, Survey,
+        CannotEnroll, EnrolledStrides,
         boosted::{self, Ensemble, FEWEST_OTHERS, SPAN},
     },
     signal::{Recording, Run, Take},
@@ -19,10 +19,14 @@ pub(crate) struct Concatenated {
 }
 
 impl Concatenated {
-    pub fn fit(own: &Survey, others: &[&Survey], mixes: bool) -> Result<Self, CannotEnroll> {
+    pub fn fit(
+        own: &EnrolledStrides,
+        others: &[&EnrolledStrides],
+        mixes: bool,
+    ) -> Result<Self, CannotEnroll> {
         let positions: Vec<_> = own.coverage().iter().map(|coverage| coverage.position).collect();
-        let rows = |survey: &Survey| -> Vec<Row> {
-            survey.signal().takes.iter().flat_map(|take| rows(take, &positions)).collect()
+        let rows = |enrollment: &EnrolledStrides| -> Vec<Row> {
+            enrollment.signal().takes.iter().flat_map(|take| rows(take, &positions)).collect()
         };
         let genuine = rows(own);
         let strangers: Vec<_> =

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use rayon::prelude::*;
 use stridegate_engine::{
-    matching::{CannotEnroll, Cohort, Matcher, Method, Model, Owner, Survey, UnknownMethod},
+    matching::{CannotEnroll, Cohort, EnrolledStrides, Matcher, Method, Model, Owner, UnknownMethod},
     population::Population,
     signal::{Recording, Signal},
     trust::{Answer, Observation, Policy, Reason, observe_alone},
@@ -46,19 +46,22 @@ impl Deployment {
         verifier: Verifier,
         population: &Arc<Population>,
     ) -> Self {
-        let surveys: Vec<_> =
-            people.par_iter().map(|(_, takes)| Survey::new(&Signal::from_iter(takes), population)).collect();
+        let enrollments: Vec<_> = people
+            .par_iter()
+            .map(|(_, takes)| EnrolledStrides::new(&Signal::from_iter(takes), population))
+            .collect();
         let train = |index: usize| {
-            let others: Vec<_> = surveys[..index].iter().chain(&surveys[index + 1..]).collect();
+            let others: Vec<_> = enrollments[..index].iter().chain(&enrollments[index + 1..]).collect();
             let (method, concatenated) = match verifier {
                 Verifier::Served(method) => (method, None),
                 Verifier::Concatenated { mixes } => {
-                    (Method::Stride, Some(Concatenated::fit(&surveys[index], &others, mixes)?))
+                    (Method::Stride, Some(Concatenated::fit(&enrollments[index], &others, mixes)?))
                 }
             };
-            Ok((Arc::new(Model::train(&surveys[index], method, &others, population)?), concatenated))
+            Ok((Arc::new(Model::train(&enrollments[index], method, &others, population)?), concatenated))
         };
-        let trained: Vec<Result<_, CannotEnroll>> = (0..surveys.len()).into_par_iter().map(train).collect();
+        let trained: Vec<Result<_, CannotEnroll>> =
+            (0..enrollments.len()).into_par_iter().map(train).collect();
 
         let members =
             trained.iter().zip(0..).filter_map(|(made, owner)| Some((owner, made.as_ref().ok()?.0.clone())));

@@ -2,7 +2,7 @@
 
 use stridegate_engine::{
     SECOND,
-    matching::Survey,
+    matching::EnrolledStrides,
     population::Population,
     signal::{Recording, Signal},
 };
@@ -36,6 +36,6 @@ fn keep_step(a: &Recording, b: &Recording) -> bool {
     let start = a.start().max(b.start());
     let mut both = a.slice(start..start + COMPARED);
     both.extend(b.slice(start..start + COMPARED));
-    let survey = Survey::new(&Signal::from_iter([&both]), &Population::shipped());
-    a.positions().any(|a| b.positions().any(|b| survey.keep_step(a, b)))
+    let enrollment = EnrolledStrides::new(&Signal::from_iter([&both]), &Population::shipped());
+    a.positions().any(|a| b.positions().any(|b| enrollment.keep_step(a, b)))
 }

@@ -7,7 +7,7 @@ use std::{
 
 use itertools::Itertools;
 use stridegate_engine::{
-    Micros, Part, Position, SECOND,
+    BodyPart, Micros, Position, SECOND,
     signal::{Recording, Sample, Track},
     stride::Activity,
 };
@@ -94,7 +94,8 @@ fn listed(manifest: &Manifest, hints: &Hints) -> Result<Vec<Entry>, Error> {
 }
 
 fn wisdm(path: &Path, name: &[&str]) -> Result<Vec<Entry>, Error> {
-    let (session, part) = if name[1] == "watch" { ("watch", Part::Wrist) } else { ("phone", Part::Pocket) };
+    let (session, part) =
+        if name[1] == "watch" { ("watch", BodyPart::Wrist) } else { ("phone", BodyPart::Pocket) };
     let mut entries = Vec::new();
     for (code, rows) in
         &text(path)?.lines().map(|line| split(line, ',')).filter(|row| row.len() >= 6).chunk_by(|row| row[1])
@@ -111,7 +112,7 @@ fn wisdm(path: &Path, name: &[&str]) -> Result<Vec<Entry>, Error> {
 }
 
 fn motionsense(path: &Path, name: &[&str]) -> Result<Vec<Entry>, Error> {
-    let hints = Hints { position: Some(Part::Pocket.into()), rate: Some(50.0), ..Hints::default() };
+    let hints = Hints { position: Some(BodyPart::Pocket.into()), rate: Some(50.0), ..Hints::default() };
     let activity = match name[0] {
         "wlk" => "walk",
         "jog" => "jog",

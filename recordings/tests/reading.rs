@@ -9,7 +9,7 @@ use std::{
 
 use itertools::Itertools;
 use proptest::{prelude::*, test_runner::RngSeed};
-use stridegate_engine::{GRAVITY, Part, SECOND, signal::Recording, simulate::Walker};
+use stridegate_engine::{BodyPart, GRAVITY, SECOND, signal::Recording, simulate::Walker};
 use stridegate_recordings::{Hints, Problem, Reading, Unit, combine, datasets, read, read_text};
 
 type Row = (f64, [f32; 3]);
@@ -23,7 +23,7 @@ fn rows_of(recording: &Recording) -> Vec<Row> {
 }
 
 fn walk() -> Vec<Row> {
-    rows_of(&Walker::new(1, [Part::Pocket]).walk(0.0..12.0))
+    rows_of(&Walker::new(1, [BodyPart::Pocket]).walk(0.0..12.0))
 }
 
 fn table(top: &str, row: impl Fn(f64, [f32; 3]) -> String) -> String {
@@ -39,7 +39,7 @@ fn in_g(value: [f32; 3]) -> [f32; 3] {
 }
 
 fn hints() -> Hints {
-    Hints { position: Some(Part::Pocket.into()), ..Hints::default() }
+    Hints { position: Some(BodyPart::Pocket.into()), ..Hints::default() }
 }
 
 #[track_caller]
@@ -253,7 +253,7 @@ fn a_walk_without_gravity_and_a_logger_that_repeats_itself_are_understood() {
 
 #[test]
 fn files_are_one_recording_only_if_their_sensors_were_worn_together() {
-    let file = |part: Part, pace: f64, epoch: f64| {
+    let file = |part: BodyPart, pace: f64, epoch: f64| {
         let rows = rows_of(&Walker::new(1, [part]).at_pace(pace).walk(0.0..30.0));
         let text = rows.iter().map(|(t, v)| format!("{},{}\n", epoch + t, v.iter().join(","))).join("");
         read_text(text.as_bytes(), &Hints { position: Some(part.into()), ..Hints::default() }).unwrap()
@@ -266,7 +266,11 @@ fn files_are_one_recording_only_if_their_sensors_were_worn_together() {
     ];
     for (first_epoch, pace, second_epoch, recordings) in cases {
         assert_eq!(
-            combine(vec![file(Part::Wrist, 1.0, first_epoch), file(Part::Pocket, pace, second_epoch)]).len(),
+            combine(vec![
+                file(BodyPart::Wrist, 1.0, first_epoch),
+                file(BodyPart::Pocket, pace, second_epoch)
+            ])
+            .len(),
             recordings
         );
     }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, io::Write};
 use anyhow::ensure;
 use clap::Parser;
 use stridegate::{Client, api};
-use stridegate_engine::{Part, SECOND, simulate::Walker};
+use stridegate_engine::{BodyPart, SECOND, simulate::Walker};
 
 use crate::{Clock, Server, settings::Settings};
 
@@ -32,7 +32,7 @@ pub async fn run(out: &mut impl Write) -> anyhow::Result<()> {
 }
 
 async fn tell(client: &Client, clock: &Clock, out: &mut impl Write) -> anyhow::Result<()> {
-    let [alice, stranger] = [1, 2].map(|seed| Walker::new(seed, [Part::Pocket, Part::Wrist]));
+    let [alice, stranger] = [1, 2].map(|seed| Walker::new(seed, [BodyPart::Pocket, BodyPart::Wrist]));
     let open = api::OpenEnrollmentRequest { subject: "alice".into(), ..Default::default() };
     let model = client.enroll(open, [(&alice.walk(0.0..40.0)).into()], "").await?.model.unwrap_or_default();
     writeln!(out, "Alice enrolls with a walk of 40 s. She must wear {}.", model.must_wear)?;

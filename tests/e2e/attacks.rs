@@ -1,7 +1,7 @@
 //! Stolen sensors, replays, and trying again and again.
 
 use stridegate::api::{self, Reason};
-use stridegate_engine::{Part, Position, signal::Recording, simulate::Walker};
+use stridegate_engine::{BodyPart, Position, signal::Recording, simulate::Walker};
 use stridegate_tests::*;
 
 /// Turned, rescaled and noisy.
@@ -67,7 +67,8 @@ async fn one_stolen_signal_is_not_enough() {
 #[tokio::test]
 async fn positions_that_were_recorded_separately_are_alternatives() {
     let rig = Rig::new().await;
-    let takes = [Part::Wrist, Part::Pocket].map(|part| (&Walker::new(1, [part]).walk(0.0..20.0)).into());
+    let takes =
+        [BodyPart::Wrist, BodyPart::Pocket].map(|part| (&Walker::new(1, [part]).walk(0.0..20.0)).into());
     assert_eq!(
         rig.admin.enroll(opening("alice"), takes, "").await.unwrap().model.unwrap().must_wear,
         "wrist, or pocket"

@@ -1,7 +1,7 @@
 //! Enrolling, adding, vouching, rolling back and retraining.
 
 use stridegate::api::{self, Mode, Reason};
-use stridegate_engine::{Part, SECOND, population::Population, simulate::Walker};
+use stridegate_engine::{BodyPart, SECOND, population::Population, simulate::Walker};
 use stridegate_tests::*;
 
 async fn finish(rig: &Rig, override_reason: &str) -> Result<api::Model, tonic::Status> {
@@ -86,7 +86,7 @@ async fn an_addition_must_match_or_be_overridden_and_can_be_rolled_back() {
     assert_eq!(add(&[1], "").await.unwrap().model.unwrap().version, 2);
     assert_eq!(refusal(add(&[1, 1, 1, 3], "").await), "ADDITION_MISMATCH");
     let mut smuggled = rig.fresh(&person(1), 20.0);
-    smuggled.extend(rig.fresh(&Walker::new(3, [Part::Head]), 20.0));
+    smuggled.extend(rig.fresh(&Walker::new(3, [BodyPart::Head]), 20.0));
     let mut diluted = rig.fresh(&person(1), 120.0);
     diluted.extend(rig.fresh(&person(3), 15.0));
     for recording in [smuggled, diluted] {

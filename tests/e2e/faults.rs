@@ -7,7 +7,7 @@ use stridegate::{
     Client, Error,
     api::{self, Decision, Reason},
 };
-use stridegate_engine::{Part, SECOND, simulate::Walker};
+use stridegate_engine::{BodyPart, SECOND, simulate::Walker};
 use stridegate_tests::*;
 use tokio::time::sleep;
 use tonic::Code;
@@ -71,7 +71,7 @@ pub async fn survives(admin: &Client, mut fault: impl AsyncFnMut()) {
         for round in (0..).take_while(|_| !over.get()) {
             let (name, keep) = (format!("n{round}"), round % 2 == 0);
             let enrolled = admin
-                .enroll(opening(&name), [(&Walker::new(round, [Part::Waist]).walk(0.0..12.0)).into()], "")
+                .enroll(opening(&name), [(&Walker::new(round, [BodyPart::Waist]).walk(0.0..12.0)).into()], "")
                 .await
                 .is_ok();
             if enrolled

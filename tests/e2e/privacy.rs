@@ -51,9 +51,9 @@ async fn a_dump_holds_no_samples_shapes_or_tokens() {
             .iter()
             .flat_map(|value| value.to_le_bytes())
             .collect(),
-        bytes(&held["models"][0]["model"]["templates"][0]["banks"][0]["shapes"]),
+        bytes(&held["models"][0]["model"]["templates"][0]["groups"][0]["shapes"]),
         bytes(&held["sketches"][0][0]["prints"]),
-        bytes(&held["devices"][0]["unscored"][0]["tail"]["sensors"][0]["runs"][0]["packed"]),
+        bytes(&held["devices"][0]["unscored"][0]["scorer"]["sensors"][0]["runs"][0]["packed"]),
         secret.into_bytes(),
         site.admin_token().into_bytes(),
         hex::decode(site.key().trim()).unwrap(),
@@ -116,8 +116,8 @@ async fn erasing_leaves_only_the_audit_log_and_frees_the_cohort() {
     let score = async |device: &str, from: f64| {
         let walk = person(1).walk(from..from + 8.0);
         rig.play(&Device::new(&rig.admin, "bob", device), walk).await.unwrap();
-        export(&rig.admin, "bob").await["devices"].as_array().unwrap().last().unwrap()["evidence"]["marks"][0]
-            ["score"]
+        export(&rig.admin, "bob").await["devices"].as_array().unwrap().last().unwrap()["evidence"]["windows"]
+            [0]["score"]
             .as_f64()
             .unwrap()
     };

@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use stridegate::api::{self, Decision, Reason};
-use stridegate_engine::{Part, SECOND, simulate::Walker, trust::Policy};
+use stridegate_engine::{BodyPart, SECOND, simulate::Walker, trust::Policy};
 use stridegate_tests::*;
 
 #[tokio::test]
@@ -41,7 +41,7 @@ async fn what_cannot_be_compared_is_inconclusive_and_says_why() {
     let cases = [
         (person(1).rest(0.0..10.0), Reason::NoMovement),
         (rig.fresh(&person(1).at_pace(1.5), 10.0), Reason::UnenrolledActivity),
-        (rig.fresh(&Walker::new(1, [Part::Waist]), 10.0), Reason::UnenrolledPosition),
+        (rig.fresh(&Walker::new(1, [BodyPart::Waist]), 10.0), Reason::UnenrolledPosition),
         ((&weightless).try_into().unwrap(), Reason::GravityMismatch),
     ];
     for (recording, reason) in cases {

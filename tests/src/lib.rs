@@ -15,16 +15,16 @@ pub use rig::{Device, Rig};
 pub use shell::Shell;
 pub use site::Site;
 use stridegate::api;
-use stridegate_engine::{Part, simulate::Walker};
+use stridegate_engine::{BodyPart, simulate::Walker};
 
 /// A simulated person with a phone in their pocket.
 pub fn person(seed: u64) -> Walker {
-    Walker::new(seed, [Part::Pocket])
+    Walker::new(seed, [BodyPart::Pocket])
 }
 
 /// One with two sensors.
 pub fn wearer_of_two(seed: u64) -> Walker {
-    Walker::new(seed, [Part::Pocket, Part::Wrist])
+    Walker::new(seed, [BodyPart::Pocket, BodyPart::Wrist])
 }
 
 /// The machine-readable reason of a call that must fail.

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use serde_json::json;
 use stridegate_engine::{
-    Micros, Part, SECOND,
+    BodyPart, Micros, SECOND,
     population::Population,
     signal::Take,
     stride::{Bout, bouts},
@@ -41,7 +41,7 @@ impl Inspect {
             {
                 let reading = stridegate_recordings::read(
                     &self.file,
-                    &Hints { position: Some(Part::Pocket.into()), ..hints },
+                    &Hints { position: Some(BodyPart::Pocket.into()), ..hints },
                 )?;
                 bar.suspend(|| {
                     out.note(

@@ -69,7 +69,7 @@ impl Timeline {
 
 #[cfg(test)]
 mod tests {
-    use stridegate_engine::{Part, simulate::Walker};
+    use stridegate_engine::{BodyPart, simulate::Walker};
 
     use super::*;
 
@@ -77,11 +77,12 @@ mod tests {
     /// Returns the samples as they were placed.
     fn relayed(clock: impl Fn(Micros) -> Micros, repeats: usize) -> Vec<Sample> {
         let (mut timeline, mut placed) = (Timeline::default(), Vec::new());
-        for quarter in Walker::new(1, [Part::Pocket]).walk(0.0..60.0).pieces(SECOND / 4) {
+        for quarter in Walker::new(1, [BodyPart::Pocket]).walk(0.0..60.0).pieces(SECOND / 4) {
             let stamped =
                 quarter.tracks()[0].samples().iter().map(|sample| Sample { at: clock(sample.at), ..*sample });
             let delivery =
-                Recording::new(vec![Track::new(Part::Pocket.into(), stamped.collect()).unwrap()]).unwrap();
+                Recording::new(vec![Track::new(BodyPart::Pocket.into(), stamped.collect()).unwrap()])
+                    .unwrap();
             for _ in 0..repeats {
                 let stretches = timeline.place(&delivery, quarter.end());
                 placed.extend(stretches.iter().flat_map(|stretch| stretch.tracks()[0].samples()));

@@ -26,7 +26,7 @@ use crate::{
     matching::Matcher,
     population::Population,
     signal::Recording,
-    trust::{Answer, Decision, Evidence, Memory, Reason, Sketch, Summary, Tail},
+    trust::{Answer, Decision, Evidence, Memory, Reason, Sketch, StreamScorer, Summary},
 };
 
 /// A stream's unscored seconds are dropped once it has been silent this long.
@@ -53,7 +53,7 @@ pub struct Device {
 pub struct OpenStream {
     pub id: String,
     pub heard_at: Micros,
-    pub tail: Tail,
+    pub scorer: StreamScorer,
 }
 
 /// What a position's last batch was like.
@@ -118,24 +118,24 @@ impl Device {
         situation: &Situation,
     ) -> Result<Receipt, SequenceReused> {
         let arrival = self.sequences.arrival(&batch.stream, batch.sequence, &batch.samples)?;
-        let mut tail = match arrival {
+        let mut scorer = match arrival {
             Arrival::Resent { usable } => return Ok(Receipt { was_resent: true, usable, accepted: false }),
             Arrival::InOrder => self.take_stream(&batch.stream),
             // It cannot join the stream where it belonged, so it is scored on its own.
-            Arrival::Late => Tail::default(),
+            Arrival::Late => StreamScorer::default(),
         };
-        let samples = tail.dated(&batch.samples, situation.now);
+        let samples = scorer.dated(&batch.samples, situation.now);
         let receipt = match analysis {
-            Analysis::Score(scoring) => self.score(&mut tail, &samples, &arrival, scoring, situation),
+            Analysis::Score(scoring) => self.score(&mut scorer, &samples, &arrival, scoring, situation),
             Analysis::OnlyFindGait(population) => {
-                Receipt { usable: tail.listen(&samples, population), ..Receipt::default() }
+                Receipt { usable: scorer.listen(&samples, population), ..Receipt::default() }
             }
         };
 
         self.heard_at = situation.now;
         self.sequences.record(&batch.stream, batch.sequence, batch.samples.end(), receipt.usable);
         if arrival == Arrival::InOrder {
-            self.streams.push(OpenStream { id: batch.stream.clone(), heard_at: situation.now, tail });
+            self.streams.push(OpenStream { id: batch.stream.clone(), heard_at: situation.now, scorer });
         }
         self.streams.retain(|stream| situation.now - stream.heard_at < STREAM_LIFETIME);
         self.streams.drain(..self.streams.len().saturating_sub(MOST_STREAMS));
@@ -161,7 +161,7 @@ impl Device {
 
     fn score(
         &mut self,
-        tail: &mut Tail,
+        scorer: &mut StreamScorer,
         samples: &Recording,
         arrival: &Arrival,
         scoring: &Scoring,
@@ -172,7 +172,7 @@ impl Device {
             self.status.model_version = situation.model_version;
             self.evidence.withdraw_trust();
         }
-        let seen = tail.observe(samples, scoring.matcher, scoring.memory(&mut self.sketch));
+        let seen = scorer.observe(samples, scoring.matcher, scoring.memory(&mut self.sketch));
         let (usable, has_replay) = (seen.usable, seen.has_replay());
         self.evidence.forget_future(situation.now);
         if *arrival == Arrival::InOrder {
@@ -200,9 +200,9 @@ impl Device {
         Receipt { was_resent: false, usable, accepted }
     }
 
-    fn take_stream(&mut self, id: &str) -> Tail {
+    fn take_stream(&mut self, id: &str) -> StreamScorer {
         let index = self.streams.iter().position(|stream| stream.id == id);
-        index.map(|index| self.streams.remove(index).tail).unwrap_or_default()
+        index.map(|index| self.streams.remove(index).scorer).unwrap_or_default()
     }
 
     fn note_sensors(&mut self, samples: &Recording) {

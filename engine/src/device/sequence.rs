@@ -93,10 +93,10 @@ impl StreamLog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Part, SECOND, simulate::Walker};
+    use crate::{BodyPart, SECOND, simulate::Walker};
 
     fn second(number: u64) -> Recording {
-        Walker::new(1, [Part::Pocket]).rest(number as f64..number as f64 + 1.0)
+        Walker::new(1, [BodyPart::Pocket]).rest(number as f64..number as f64 + 1.0)
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 use std::{f32::consts::TAU, sync::LazyLock};
 
-use super::bank::{SHAPE_SCALE, Shapes};
+use super::patterns::{SHAPE_SCALE, Shapes};
 use crate::{
     lanes::{Lanes, WIDTH, vectorised},
     stride::{CHANNELS, HARMONICS, SHAPE_VALUES, Shape},
@@ -32,10 +32,10 @@ pub(super) type Aligned = [Lanes; SHAPE_VALUES];
 
 type Complex = (Lanes, Lanes);
 
-/// Fits `probe` to each of `banks`.
-pub(super) fn fit<'a>(probe: &Shape, mut banks: impl Iterator<Item = &'a Shapes>) -> Vec<Fit> {
+/// Fits `probe` to each of `groups`.
+pub(super) fn fit<'a>(probe: &Shape, mut groups: impl Iterator<Item = &'a Shapes>) -> Vec<Fit> {
     let mut fits = Vec::with_capacity(WIDTH);
-    fit_each(probe, &mut banks, &mut fits);
+    fit_each(probe, &mut groups, &mut fits);
     fits
 }
 
@@ -47,10 +47,10 @@ impl Fit {
 }
 
 vectorised! {
-    fn fit_each(probe: &Shape, banks: &mut dyn Iterator<Item = &Shapes>, fits: &mut Vec<Fit>) {
+    fn fit_each(probe: &Shape, groups: &mut dyn Iterator<Item = &Shapes>, fits: &mut Vec<Fit>) {
         let mut terms = [[(Lanes::ZERO, Lanes::ZERO); HARMONICS]; 5];
         let mut totals = [Lanes::ZERO; PHASES];
-        for shapes in banks {
+        for shapes in groups {
             for k in 0..HARMONICS {
                 let mut stored = [(Lanes::ZERO, Lanes::ZERO); CHANNELS];
                 for (channel, stored) in stored.iter_mut().enumerate() {

@@ -3,7 +3,7 @@
 use super::{
     Pattern,
     align::{Fit, align, fit},
-    bank::Shapes,
+    patterns::Shapes,
 };
 use crate::{
     lanes::WIDTH,
@@ -23,22 +23,22 @@ pub(crate) struct Cluster {
 
 /// Groups `patterns` by shape into at most `count` clusters, none of them empty.
 pub(crate) fn cluster(patterns: &[Pattern], count: usize) -> Vec<Cluster> {
-    let banks: Vec<_> =
+    let groups: Vec<_> =
         patterns.chunks(WIDTH).map(|chunk| Shapes::of(chunk.iter().map(|p| &p.shape))).collect();
-    let mut centres = seeds(patterns, &banks, count);
+    let mut centres = seeds(patterns, &groups, count);
     let mut clusters = Vec::new();
     for _ in 0..ROUNDS {
-        let fits: Vec<Vec<Fit>> = centres.iter().map(|centre| fit(centre, banks.iter())).collect();
-        let mut groups = vec![Vec::new(); centres.len()];
+        let fits: Vec<Vec<Fit>> = centres.iter().map(|centre| fit(centre, groups.iter())).collect();
+        let mut memberships = vec![Vec::new(); centres.len()];
         for index in 0..patterns.len() {
             let likeness = |centre: &usize| fits[*centre][index / WIDTH].correlation.0[index % WIDTH];
             let nearest = (0..centres.len()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-            groups[nearest.unwrap_or(0)].push(index);
+            memberships[nearest.unwrap_or(0)].push(index);
         }
-        clusters = itertools::izip!(&centres, &fits, groups)
+        clusters = itertools::izip!(&centres, &fits, memberships)
             .filter(|(.., members)| !members.is_empty())
             .map(|(centre, fits, members)| {
-                let shape = mean_shape(centre, &banks, fits, &members);
+                let shape = mean_shape(centre, &groups, fits, &members);
                 Cluster { centre: Pattern { shape, traits: mean_traits(patterns, &members) }, members }
             })
             .collect();
@@ -48,14 +48,14 @@ pub(crate) fn cluster(patterns: &[Pattern], count: usize) -> Vec<Cluster> {
 }
 
 /// Picks, one by one, the shape that most improves how well all patterns are represented.
-fn seeds(patterns: &[Pattern], banks: &[Shapes], count: usize) -> Vec<Shape> {
+fn seeds(patterns: &[Pattern], groups: &[Shapes], count: usize) -> Vec<Shape> {
     let step = patterns.len().div_ceil(CANDIDATES.max(4 * count)).max(1);
     let candidates: Vec<(&Shape, Vec<_>)> = patterns
         .iter()
         .step_by(step)
-        .map(|p| (&p.shape, fit(&p.shape, banks.iter()).iter().map(|fit| fit.correlation).collect()))
+        .map(|p| (&p.shape, fit(&p.shape, groups.iter()).iter().map(|fit| fit.correlation).collect()))
         .collect();
-    let mut covered = vec![crate::lanes::Lanes::ZERO; banks.len()];
+    let mut covered = vec![crate::lanes::Lanes::ZERO; groups.len()];
     let mut seeds = Vec::new();
     for _ in 0..count.clamp(1, candidates.len().max(1)) {
         let gains = candidates.iter().map(|candidate| {
@@ -70,11 +70,11 @@ fn seeds(patterns: &[Pattern], banks: &[Shapes], count: usize) -> Vec<Shape> {
     seeds
 }
 
-fn mean_shape(centre: &Shape, banks: &[Shapes], fits: &[Fit], members: &[usize]) -> Shape {
+fn mean_shape(centre: &Shape, groups: &[Shapes], fits: &[Fit], members: &[usize]) -> Shape {
     let mut sum = [0.0; SHAPE_VALUES];
     for neighbours in members.chunk_by(|a, b| a / WIDTH == b / WIDTH) {
-        let bank = neighbours[0] / WIDTH;
-        for (sum, values) in sum.iter_mut().zip(&align(centre, &banks[bank], fits[bank].phase)) {
+        let group = neighbours[0] / WIDTH;
+        for (sum, values) in sum.iter_mut().zip(&align(centre, &groups[group], fits[group].phase)) {
             *sum += neighbours.iter().map(|member| values.0[member % WIDTH]).sum::<f32>();
         }
     }

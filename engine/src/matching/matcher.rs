@@ -7,14 +7,14 @@
 use std::sync::Arc;
 
 use super::{
-    Bank, COHORT_SIZE, Cohort, Model, Owner, Pattern, Template,
+    COHORT_SIZE, Cohort, Model, Owner, Pattern, PatternGroup, Template,
     align::{align, fit},
-    bank::Shapes,
     boosted, leeway,
     model::Scorer,
+    patterns::Shapes,
 };
 use crate::{
-    Part, Position,
+    BodyPart, Position,
     lanes::{Lanes, WIDTH},
     population::Population,
     signal::Run,
@@ -61,9 +61,9 @@ impl Matcher {
         population: Arc<Population>,
     ) -> Option<Self> {
         let rivals_of = |template: &Template| {
-            let own = template.banks.first().map(|bank| bank.pattern(0));
+            let own = template.groups.first().map(|group| group.pattern(0));
             let is_twin =
-                |rival: &Template| own.as_ref().is_some_and(|own| trait_distance(&rival.banks, own) < TWIN);
+                |rival: &Template| own.as_ref().is_some_and(|own| trait_distance(&rival.groups, own) < TWIN);
             let rivals = cohort.at(template.coverage.position, owner);
             rivals.filter(|rival| !is_twin(cohort.template(*rival))).collect()
         };
@@ -106,21 +106,21 @@ impl Matcher {
     fn score_pattern(&self, template: usize, stride: &Stride) -> f32 {
         let probe = Pattern::of(&stride.harmonics, &self.population.projection);
         let template_rivals = self.rivals[template].iter().map(|rival| self.cohort.template(*rival));
-        let mut rivals: Vec<(f32, &[Bank])> = Vec::with_capacity(COHORT_SIZE);
+        let mut rivals: Vec<(f32, &[PatternGroup])> = Vec::with_capacity(COHORT_SIZE);
         for rival in template_rivals.filter(|rival| rival.takes(stride.harmonics.has_gravity())) {
-            rivals.push((trait_distance(&rival.banks, &probe), &rival.banks));
+            rivals.push((trait_distance(&rival.groups, &probe), &rival.groups));
         }
         let listed = rivals.len().min(SHORTLIST);
         if rivals.len() > listed {
             rivals.select_nth_unstable_by(listed, |a, b| a.0.total_cmp(&b.0));
         }
-        let (own, crowd) = (&self.model.templates[template], &self.population.banks[..]);
+        let (own, crowd) = (&self.model.templates[template], &self.population.groups[..]);
         let candidates =
-            [&own.banks[..], crowd].into_iter().chain(rivals[..listed].iter().map(|(_, banks)| *banks));
+            [&own.groups[..], crowd].into_iter().chain(rivals[..listed].iter().map(|(_, groups)| *groups));
         let shapes = shape_distances(&probe, candidates);
 
         // A likeness is minus the logarithm of both distances' product.
-        let likeness = |shape: f32, banks| -(shape * trait_distance(banks, &probe)).ln();
+        let likeness = |shape: f32, groups| -(shape * trait_distance(groups, &probe)).ln();
         let unlisted = shapes[2..2 + listed].iter().copied().fold(0.0, f32::max);
         let rival_shapes = shapes[2..2 + listed].iter().copied().chain(std::iter::repeat(unlisted));
         let odds: f32 = rivals
@@ -131,7 +131,7 @@ impl Matcher {
         let count = rivals.len() as f32;
         let enrolled = if rivals.is_empty() { 0.0 } else { (odds / count).ln() / SHARPNESS as f32 };
         let stranger = stranger_level(own.coverage.position, stride, likeness(shapes[1], crowd));
-        likeness(shapes[0], &own.banks)
+        likeness(shapes[0], &own.groups)
             - (count * enrolled + POPULATION_RIVALS * stranger) / (count + POPULATION_RIVALS)
     }
 }
@@ -141,11 +141,11 @@ impl Matcher {
 fn stranger_level(position: Position, stride: &Stride, likeness: f32) -> f32 {
     // The nearer the ground, the more the contact with it shapes the signal, and the less the person.
     let by_part = match position.part() {
-        Part::Wrist | Part::UpperArm => -0.1,
-        Part::Head | Part::Chest | Part::Back | Part::Waist | Part::Pocket => 0.1,
-        Part::Thigh => 0.3,
-        Part::Shin | Part::Ankle => 0.65,
-        Part::Foot => 1.0,
+        BodyPart::Wrist | BodyPart::UpperArm => -0.1,
+        BodyPart::Head | BodyPart::Chest | BodyPart::Back | BodyPart::Waist | BodyPart::Pocket => 0.1,
+        BodyPart::Thigh => 0.3,
+        BodyPart::Shin | BodyPart::Ankle => 0.65,
+        BodyPart::Foot => 1.0,
     };
     // A stride unlike the whole population may be of a kind that the model lacks, not a rare one.
     let by_crowd = 0.5 * likeness.max(0.5);
@@ -153,24 +153,24 @@ fn stranger_level(position: Position, stride: &Stride, likeness: f32) -> f32 {
     by_part + by_crowd + (stride.harmonics.regularity - 0.75)
 }
 
-fn trait_distance(banks: &[Bank], probe: &Pattern) -> f32 {
-    banks.iter().map(|bank| bank.trait_distance(&probe.traits)).fold(f32::MAX, f32::min) + 1e-3
+fn trait_distance(groups: &[PatternGroup], probe: &Pattern) -> f32 {
+    groups.iter().map(|group| group.trait_distance(&probe.traits)).fold(f32::MAX, f32::min) + 1e-3
 }
 
 /// For each candidate, how far its nearest shape is from the probe's.
 fn shape_distances<'a>(
     probe: &Pattern,
-    candidates: impl Iterator<Item = &'a [Bank]> + Clone,
+    candidates: impl Iterator<Item = &'a [PatternGroup]> + Clone,
 ) -> [f32; WIDTH] {
     let (mut nearest, mut phase) = (Shapes::empty(), Lanes::ZERO);
-    let mut fits = fit(&probe.shape, candidates.clone().flatten().map(|bank| &bank.shapes)).into_iter();
-    for (candidate, banks) in candidates.enumerate() {
-        let best_of_each = banks.iter().zip(&mut fits).map(|(bank, fit)| {
+    let mut fits = fit(&probe.shape, candidates.clone().flatten().map(|group| &group.shapes)).into_iter();
+    for (candidate, groups) in candidates.enumerate() {
+        let best_of_each = groups.iter().zip(&mut fits).map(|(group, fit)| {
             let lane = fit.best_lane();
-            (fit.correlation.0[lane], fit.phase.0[lane], bank, lane)
+            (fit.correlation.0[lane], fit.phase.0[lane], group, lane)
         });
-        if let Some((_, best_phase, bank, lane)) = best_of_each.max_by(|a, b| a.0.total_cmp(&b.0)) {
-            nearest.copy_lane(candidate, &bank.shapes, lane);
+        if let Some((_, best_phase, group, lane)) = best_of_each.max_by(|a, b| a.0.total_cmp(&b.0)) {
+            nearest.copy_lane(candidate, &group.shapes, lane);
             phase.0[candidate] = best_phase;
         }
     }

@@ -5,21 +5,21 @@
 
 mod align;
 mod arm_swing;
-mod bank;
 pub mod boosted;
 mod cluster;
 mod cohort;
+mod enrollment;
 mod leeway;
 mod matcher;
 mod method;
 mod model;
-mod survey;
+mod patterns;
 
-pub(crate) use bank::{Bank, Pattern};
 pub(crate) use cluster::cluster;
 pub use cohort::{COHORT_SIZE, Cohort, Owner};
+pub use enrollment::{Coverage, ENOUGH_SECONDS, EnrolledStrides, Gait, KEPT_SECONDS};
 pub use matcher::Matcher;
 pub use method::{Method, UnknownMethod};
 pub(crate) use model::Template;
 pub use model::{CannotEnroll, Model};
-pub use survey::{Coverage, ENOUGH_SECONDS, Gait, KEPT_SECONDS, Survey};
+pub(crate) use patterns::{Pattern, PatternGroup};

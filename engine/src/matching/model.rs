@@ -4,14 +4,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bank, Coverage, ENOUGH_SECONDS, Method, Pattern, Survey,
+    Coverage, ENOUGH_SECONDS, EnrolledStrides, Method, Pattern, PatternGroup,
     arm_swing::Peaks,
     boosted::{self, Ensemble, FEWEST_OTHERS},
     cluster,
-    survey::{Found, usable_seconds},
+    enrollment::{FoundStride, usable_seconds},
 };
 use crate::{
-    Part, Position,
+    BodyPart, Position,
     lanes::WIDTH,
     population::Population,
     signal::Run,
@@ -25,8 +25,8 @@ const METHOD_VERSION: u32 = 2;
 /// Strides averaged into one typical stride, at least.
 const STRIDES_A_CLUSTER: usize = 2;
 
-/// An enrollment with more strides than this, about 90 s, gets a second bank of typical strides.
-const STRIDES_A_BANK: usize = 180;
+/// An enrollment with more strides than this, about 90 s, gets a second group of typical strides.
+const STRIDES_A_GROUP: usize = 180;
 
 /// Log ratios of period and of vigour beyond which a pace is not one that was enrolled.
 const NEAR_PERIOD: f32 = 0.22;
@@ -50,7 +50,7 @@ pub struct Model {
 pub(crate) struct Template {
     pub coverage: Coverage,
     /// Typical strides. Every method has them, so that every subject can serve in a cohort.
-    pub banks: Vec<Bank>,
+    pub groups: Vec<PatternGroup>,
     /// The pace of each typical stride, and whether it was recorded with gravity.
     paces: Vec<(Pace, bool)>,
     activities: Vec<Activity>,
@@ -86,13 +86,13 @@ pub enum CannotEnroll {
 impl Model {
     /// Models each position that has enough movement. Only boosted trees use `others`.
     pub fn train(
-        survey: &Survey,
+        enrollment: &EnrolledStrides,
         method: Method,
-        others: &[&Survey],
+        others: &[&EnrolledStrides],
         population: &Population,
     ) -> Result<Self, CannotEnroll> {
         let (enough, short): (Vec<_>, Vec<_>) =
-            survey.coverage().into_iter().partition(|coverage| coverage.missing_seconds() == 0.0);
+            enrollment.coverage().into_iter().partition(|coverage| coverage.missing_seconds() == 0.0);
         if enough.is_empty() {
             let usable = short.iter().map(|coverage| coverage.usable_seconds).fold(0.0, f32::max);
             return Err(CannotEnroll::TooLittle { usable });
@@ -100,15 +100,15 @@ impl Model {
         let mut sketch = Sketch::default();
         let mut templates = Vec::new();
         for coverage in enough {
-            let found = &survey.positions[&coverage.position];
-            for runs in survey.signal().takes.iter().filter_map(|take| take.runs(coverage.position)) {
+            let found = &enrollment.positions[&coverage.position];
+            for runs in enrollment.signal().takes.iter().filter_map(|take| take.runs(coverage.position)) {
                 sketch.add_enrolled(
                     coverage.position,
                     Stride::all(runs, coverage.position.part(), &population.gate),
                 );
             }
-            let scorer = Scorer::train(survey, coverage.position, method, others)?;
-            let vouched = survey.vouched.get(&coverage.position);
+            let scorer = Scorer::train(enrollment, coverage.position, method, others)?;
+            let vouched = enrollment.vouched.get(&coverage.position);
             let mut template = Template::new(coverage, found, scorer, population);
             if let Some(vouched) = vouched.filter(|vouched| vouched.len() >= STRIDES_A_CLUSTER) {
                 template.coverage.usable_seconds += usable_seconds(vouched);
@@ -118,13 +118,13 @@ impl Model {
         }
         let enrolled = templates.iter().map(|template| template.coverage.position);
         let pairings: Vec<_> =
-            enrolled.clone().array_combinations().filter_map(|[a, b]| survey.pairing(a, b)).collect();
+            enrolled.clone().array_combinations().filter_map(|[a, b]| enrollment.pairing(a, b)).collect();
 
         // A sensor that needs a companion must not pass alone under a like position's name, and no
         // addition may make one sensor enough where two were needed.
         let paired =
             pairings.iter().flat_map(|pairing| pairing.positions).map(Position::family).collect_vec();
-        let allows_lone = pairings.is_empty() || survey.began_with_a_lone_position();
+        let allows_lone = pairings.is_empty() || enrollment.began_with_a_lone_position();
         let lone = enrolled.filter(|position| allows_lone && !paired.contains(&position.family())).collect();
         let population = population.id();
         Ok(Self { method, method_version: METHOD_VERSION, population, templates, pairings, lone, sketch })
@@ -153,7 +153,7 @@ impl Model {
         self.templates.iter().map(|template| &template.coverage)
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = Part> + '_ {
+    pub fn parts(&self) -> impl Iterator<Item = BodyPart> + '_ {
         self.coverage().map(|coverage| coverage.position.part()).dedup()
     }
 
@@ -188,7 +188,7 @@ impl Model {
 }
 
 impl Template {
-    fn new(coverage: Coverage, found: &[Found], scorer: Scorer, population: &Population) -> Self {
+    fn new(coverage: Coverage, found: &[FoundStride], scorer: Scorer, population: &Population) -> Self {
         let strides = || found.iter().map(|found| &found.stride);
         let counts = strides().map(|stride| stride.votes.likeliest()).sorted().dedup_with_count();
         let common = counts.filter(|(count, _)| *count >= (found.len() / 8).min(20));
@@ -196,22 +196,23 @@ impl Template {
         let votes: f32 = strides().map(|stride| stride.votes.for_any(&activities)).sum();
         let usual_votes = votes / found.len() as f32;
         let mut template =
-            Self { coverage, banks: Vec::new(), paces: Vec::new(), activities, usual_votes, scorer };
-        let room = if found.len() > STRIDES_A_BANK { 2 * WIDTH } else { WIDTH };
+            Self { coverage, groups: Vec::new(), paces: Vec::new(), activities, usual_votes, scorer };
+        let room = if found.len() > STRIDES_A_GROUP { 2 * WIDTH } else { WIDTH };
         template.add_typical_strides(found, room, population);
         template
     }
 
-    /// Adds up to `room` in banks of their own, so that they displace none that are there.
-    fn add_typical_strides(&mut self, found: &[Found], room: usize, population: &Population) {
-        let pattern = |found: &Found| Pattern::of(&found.stride.harmonics, &population.projection);
+    /// Adds up to `room` in groups of their own, so that they displace none that are there.
+    fn add_typical_strides(&mut self, found: &[FoundStride], room: usize, population: &Population) {
+        let pattern = |found: &FoundStride| Pattern::of(&found.stride.harmonics, &population.projection);
         let patterns: Vec<_> = found.iter().map(pattern).collect();
         let clusters = cluster(&patterns, (found.len() / STRIDES_A_CLUSTER).min(room));
         for cluster in &clusters {
             let middle = &found[cluster.members[cluster.members.len() / 2]].stride.harmonics;
             self.paces.push((middle.pace, middle.has_gravity()));
         }
-        self.banks.extend(Bank::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()));
+        self.groups
+            .extend(PatternGroup::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()));
     }
 
     /// Whether anything was enrolled with gravity, or without it, as `gravity` asks.
@@ -234,18 +235,18 @@ impl Template {
 
 impl Scorer {
     fn train(
-        survey: &Survey,
+        enrollment: &EnrolledStrides,
         position: Position,
         method: Method,
-        others: &[&Survey],
+        others: &[&EnrolledStrides],
     ) -> Result<Self, CannotEnroll> {
         Ok(match method {
             Method::Stride => Self::Stride,
             Method::ArmSwing { features } => {
-                Self::ArmSwing { peaks: Peaks::mean(&survey.measure(position, Peaks::of)), features }
+                Self::ArmSwing { peaks: Peaks::mean(&enrollment.measure(position, Peaks::of)), features }
             }
             Method::BoostedTrees => {
-                let rows = |other: &&Survey| {
+                let rows = |other: &&EnrolledStrides| {
                     let worn = other.positions.keys().filter(|worn| worn.part() == position.part());
                     let nearest = worn.max_by_key(|worn| **worn == position)?;
                     Some(other.measure(*nearest, boosted::features)).filter(|rows| !rows.is_empty())
@@ -254,16 +255,16 @@ impl Scorer {
                 if negatives.len() < FEWEST_OTHERS {
                     return Err(CannotEnroll::TooFewOthers { position, others: negatives.len() });
                 }
-                let own = survey.measure(position, boosted::features);
+                let own = enrollment.measure(position, boosted::features);
                 Self::BoostedTrees(Ensemble::fit(&own, &negatives.concat())?)
             }
         })
     }
 }
 
-impl Survey {
+impl EnrolledStrides {
     fn measure<T>(&self, position: Position, measure: impl Fn(&Run, i64) -> T) -> Vec<T> {
-        let at = |found: &Found| Some(measure(self.run(position, found)?, found.stride.end));
+        let at = |found: &FoundStride| Some(measure(self.run(position, found)?, found.stride.end));
         self.positions[&position].iter().filter_map(at).collect()
     }
 }

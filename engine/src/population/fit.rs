@@ -10,8 +10,8 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Population;
 use crate::{
-    Part,
-    matching::{Bank, Pattern, cluster},
+    BodyPart,
+    matching::{Pattern, PatternGroup, cluster},
     signal::{Recording, Sample, Take, Track},
     stride::{
         Activity, Gate, GateFeatures, Harmonics, Projection, RAW_TRAITS, TRAITS, Window, raw_traits,
@@ -52,17 +52,18 @@ pub enum CannotFit {
 }
 
 /// One person's strides in one activity at one part.
-type Groups<'a> = BTreeMap<(&'a str, &'a str, Activity, Part), Vec<Harmonics>>;
+type Groups<'a> = BTreeMap<(&'a str, &'a str, Activity, BodyPart), Vec<Harmonics>>;
 
 impl Population {
     pub fn fit(examples: &[Example]) -> Result<Self, CannotFit> {
         let mut groups = Groups::new();
         let mut gate_examples = Vec::new();
         for example in examples {
-            let steady =
-                |(_, stride): &(Part, Harmonics)| example.activity.is_none() || stride.regularity > STEADY;
+            let steady = |(_, stride): &(BodyPart, Harmonics)| {
+                example.activity.is_none() || stride.regularity > STEADY
+            };
             let labelled =
-                |(part, stride): &(Part, Harmonics)| (GateFeatures::of(stride, *part), example.activity);
+                |(part, stride): &(BodyPart, Harmonics)| (GateFeatures::of(stride, *part), example.activity);
             let weightless = rhythms(&without_gravity(&example.recording));
             gate_examples.extend(weightless.into_iter().filter(steady).step_by(3).map(|s| labelled(&s)));
             for stride in rhythms(&example.recording).into_iter().filter(steady) {
@@ -82,8 +83,8 @@ impl Population {
         }
 
         let projection = fit_projection(&groups).ok_or(CannotFit::TooLittle)?;
-        let banks = Bank::all(&centres(&groups, &projection));
-        let mut population = Self { id: 0, gate: Gate::fit(&gate_examples)?, projection, banks };
+        let typical = PatternGroup::all(&centres(&groups, &projection));
+        let mut population = Self { id: 0, gate: Gate::fit(&gate_examples)?, projection, groups: typical };
         let mut hasher = DefaultHasher::new();
         hasher.write(&population.to_bytes()?);
         population.id = hasher.finish() as u32;
@@ -91,7 +92,7 @@ impl Population {
     }
 }
 
-fn rhythms(recording: &Recording) -> Vec<(Part, Harmonics)> {
+fn rhythms(recording: &Recording) -> Vec<(BodyPart, Harmonics)> {
     let mut found = Vec::new();
     for (position, runs) in Take::from(recording).positions() {
         for run in runs {

@@ -11,7 +11,7 @@ pub use fit::{CannotFit, Example};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    matching::Bank,
+    matching::PatternGroup,
     stride::{Gate, Projection},
 };
 
@@ -25,7 +25,7 @@ pub struct Population {
     id: u32,
     pub(crate) gate: Gate,
     pub(crate) projection: Projection,
-    pub(crate) banks: Vec<Bank>,
+    pub(crate) groups: Vec<PatternGroup>,
 }
 
 impl Population {

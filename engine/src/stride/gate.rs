@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Harmonics;
 use crate::{
-    Part,
+    BodyPart,
     tree::{Node, Tree},
 };
 
@@ -54,7 +54,7 @@ impl Votes {
     }
 
     /// Hands have many rhythms of their own. Legs and trunk have few, and get the benefit of the doubt.
-    pub fn is_gait(self, part: Part) -> bool {
+    pub fn is_gait(self, part: BodyPart) -> bool {
         self.gait() >= if part.is_arm() { 0.4 } else { 0.25 }
     }
 
@@ -70,7 +70,7 @@ impl Votes {
 }
 
 impl GateFeatures {
-    pub fn of(stride: &Harmonics, part: Part) -> Self {
+    pub fn of(stride: &Harmonics, part: BodyPart) -> Self {
         let (vertical, level, total) = stride.amplitudes();
         let vigour = stride.pace.vigour;
         let share = |amplitudes: &[f32]| amplitudes.iter().map(|a| (a / total).powi(2)).sum::<f32>();

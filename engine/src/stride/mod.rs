@@ -22,7 +22,7 @@ pub(crate) use traits::{Projection, RAW_TRAITS, TRAITS, Traits, raw_traits};
 pub(crate) use window::{HOP, WINDOW, Window, window_ends};
 
 use crate::{
-    Micros, Part,
+    BodyPart, Micros,
     population::Population,
     signal::{Run, TICK},
 };
@@ -56,17 +56,17 @@ pub struct Bout {
 
 impl Stride {
     /// Analyses the window of `run` that ends before tick `end`; none if it has no rhythm.
-    pub fn at(run: &Run, end: i64, part: Part, gate: &Gate) -> Option<Self> {
+    pub fn at(run: &Run, end: i64, part: BodyPart, gate: &Gate) -> Option<Self> {
         Some(Self::new(end, Harmonics::of(&Window::new(run, end))?, part, gate))
     }
 
-    pub fn new(end: i64, harmonics: Harmonics, part: Part, gate: &Gate) -> Self {
+    pub fn new(end: i64, harmonics: Harmonics, part: BodyPart, gate: &Gate) -> Self {
         let votes = gate.vote(&GateFeatures::of(&harmonics, part));
         Self { end, harmonics, votes, is_gait: votes.is_gait(part) }
     }
 
     /// Every window of `runs` that has a rhythm, gait or not.
-    pub fn all<'a>(runs: &'a [Run], part: Part, gate: &'a Gate) -> impl Iterator<Item = Self> + 'a {
+    pub fn all<'a>(runs: &'a [Run], part: BodyPart, gate: &'a Gate) -> impl Iterator<Item = Self> + 'a {
         runs.iter().flat_map(move |run| {
             window_ends(run.ticks()).filter_map(move |end| Self::at(run, end, part, gate))
         })
@@ -78,7 +78,7 @@ impl Stride {
 }
 
 /// The stretches of `runs` that can be enrolled or scored.
-pub fn bouts(runs: &[Run], part: Part, population: &Population) -> Vec<Bout> {
+pub fn bouts(runs: &[Run], part: BodyPart, population: &Population) -> Vec<Bout> {
     let mut bouts: Vec<Bout> = Vec::new();
     for stride in Stride::all(runs, part, &population.gate).filter(Stride::is_gait) {
         let span = (stride.end - WINDOW as i64) * TICK..stride.end * TICK;

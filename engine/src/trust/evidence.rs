@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Beat, CLOCK_TOLERANCE, Reason, Summary};
+use super::{CLOCK_TOLERANCE, Reason, StepPhase, Summary};
 use crate::{Micros, Position, SECOND, matching::Model, signal::TICK, stride::WINDOW};
 
 /// The movement that is kept. Time without movement does not push anything out.
@@ -16,10 +16,10 @@ const TRAIL_START: Micros = 3 * SECOND / 2;
 
 /// One scored window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct ScoredWindow {
     /// When the window ended.
     pub at: Micros,
-    /// The ticks before `at` that this mark stands for, and no other.
+    /// The ticks before `at` that this window stands for, and no other.
     pub span: u8,
     /// The ticks of the window that no earlier one held.
     pub fresh: u8,
@@ -31,13 +31,13 @@ pub(super) struct Mark {
     pub familiar: bool,
     /// None where the movement was too short to tell.
     pub replayed: Option<bool>,
-    pub beat: Beat,
+    pub phase: StepPhase,
 }
 
 /// What some samples showed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observation {
-    pub(super) marks: Vec<Mark>,
+    pub(super) windows: Vec<ScoredWindow>,
     /// When the last sample was taken.
     pub(super) heard: Micros,
     /// Why gait that was seen could not be scored.
@@ -53,12 +53,12 @@ pub struct Observation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// In order of time, then position.
-    pub(super) marks: Vec<Mark>,
+    pub(super) windows: Vec<ScoredWindow>,
     pub(super) heard: Micros,
     pub(super) obstacle: Option<Reason>,
 }
 
-impl Mark {
+impl ScoredWindow {
     fn covers(&self) -> Range<Micros> {
         self.at - Micros::from(self.span) * TICK..self.at
     }
@@ -66,37 +66,37 @@ impl Mark {
 
 impl Observation {
     /// `likeness` is the running mean of its sensor's scores.
-    pub(super) fn add(&mut self, mark: Mark, likeness: f32, is_misdated: bool) {
+    pub(super) fn add(&mut self, window: ScoredWindow, likeness: f32, is_misdated: bool) {
         const STRANGER: f32 = -0.25;
-        if likeness < 0.0 && self.first_doubts.iter().all(|(position, _)| *position != mark.position) {
-            self.first_doubts.push((mark.position, mark.at));
+        if likeness < 0.0 && self.first_doubts.iter().all(|(position, _)| *position != window.position) {
+            self.first_doubts.push((window.position, window.at));
         }
         self.is_misdated |= is_misdated;
-        if !is_misdated || (mark.score < 0.0 && likeness < STRANGER) {
-            self.marks.push(mark);
+        if !is_misdated || (window.score < 0.0 && likeness < STRANGER) {
+            self.windows.push(window);
         }
     }
 
     /// What would have been seen at the positions that `worn` allows, within `span`.
     pub fn part(&self, worn: impl Fn(Position) -> bool, span: Range<Micros>) -> Self {
-        let within = |mark: &&Mark| worn(mark.position) && span.contains(&mark.at);
-        let marks = self.marks.iter().filter(within).cloned().collect();
-        Self { marks, heard: self.heard.min(span.end), first_doubts: Vec::new(), ..*self }
+        let within = |window: &&ScoredWindow| worn(window.position) && span.contains(&window.at);
+        let windows = self.windows.iter().filter(within).cloned().collect();
+        Self { windows, heard: self.heard.min(span.end), first_doubts: Vec::new(), ..*self }
     }
 
     /// The seconds that were scored, at the position that has most.
     pub(super) fn seconds(&self) -> f32 {
-        let spans = self.marks.iter().map(|mark| (mark.position, Micros::from(mark.fresh) * TICK));
+        let spans = self.windows.iter().map(|window| (window.position, Micros::from(window.fresh) * TICK));
         crate::seconds(spans.into_grouping_map().sum().into_values().max().unwrap_or(0))
     }
 
     pub fn has_replay(&self) -> bool {
-        self.marks.iter().any(|mark| mark.replayed == Some(true))
+        self.windows.iter().any(|window| window.replayed == Some(true))
     }
 
     /// Puts one score from another matcher in place of every stride's; with none, nothing was scored.
     pub fn rescore(&mut self, score: Option<f32>) {
-        self.marks.retain_mut(|mark| score.map(|score| mark.score = score).is_some());
+        self.windows.retain_mut(|window| score.map(|score| window.score = score).is_some());
     }
 
     /// This observation on its own.
@@ -111,13 +111,15 @@ impl Observation {
     pub fn resembles(&self) -> Option<bool> {
         const STRETCH: usize = 6;
         const STRANGE: f32 = -0.3;
-        let mean = |marks: &[&Mark]| marks.iter().map(|mark| mark.score).sum::<f32>() / marks.len() as f32;
-        let mut marks: Vec<_> = self.marks.iter().collect();
-        marks.sort_by_key(|mark| mark.position);
-        let positions = marks.chunk_by(|a, b| a.position == b.position);
+        let mean = |windows: &[&ScoredWindow]| {
+            windows.iter().map(|window| window.score).sum::<f32>() / windows.len() as f32
+        };
+        let mut windows: Vec<_> = self.windows.iter().collect();
+        windows.sort_by_key(|window| window.position);
+        let positions = windows.chunk_by(|a, b| a.position == b.position);
         let mut stretches = positions.flat_map(|own| own.windows(STRETCH.min(own.len())));
-        let matches = mean(&marks) > 0.0 && stretches.all(|stretch| mean(stretch) > STRANGE);
-        let familiar = 2 * marks.iter().filter(|mark| mark.familiar).count() > marks.len();
+        let matches = mean(&windows) > 0.0 && stretches.all(|stretch| mean(stretch) > STRANGE);
+        let familiar = 2 * windows.iter().filter(|window| window.familiar).count() > windows.len();
         (self.obstacle.is_none() && (matches || familiar)).then_some(matches)
     }
 }
@@ -128,27 +130,28 @@ impl Evidence {
         if seen.usable {
             self.obstacle = seen.obstacle;
         }
-        for mark in seen.marks {
-            self.add(mark);
+        for window in seen.windows {
+            self.add(window);
         }
         let kept = self.ages().take_while(|(_, age)| *age <= KEPT).count();
-        self.marks.drain(..self.marks.len() - kept);
+        self.windows.drain(..self.windows.len() - kept);
     }
 
     /// Forgets what spoke for the subject, as when the model that scored it is replaced. The stumbles
     /// of a walk that matched go too, as on their own they would look like a stranger's.
     pub fn withdraw_trust(&mut self) {
         let latest = self.ages().take_while(|(_, age)| *age <= 4 * SECOND);
-        let was_matching = latest.map(|(mark, _)| mark.score).sum::<f32>() > 0.0;
-        self.marks.retain(|mark| !was_matching && mark.score < 0.0);
+        let was_matching = latest.map(|(window, _)| window.score).sum::<f32>() > 0.0;
+        self.windows.retain(|window| !was_matching && window.score < 0.0);
     }
 
     /// Makes way for movement that came later than its date says, as after a clock was set back. Unless
     /// it is surely the subject's, what came before no longer speaks for them.
     pub fn give_way_to(&mut self, seen: &Observation) {
         let is_backdated = |(position, at): &(Position, Micros)| {
-            let mut later = self.marks.iter().rev().take_while(|mark| mark.at > at + WINDOW as Micros * TICK);
-            later.any(|mark| mark.position == *position)
+            let mut later =
+                self.windows.iter().rev().take_while(|window| window.at > at + WINDOW as Micros * TICK);
+            later.any(|window| window.position == *position)
         };
         if seen.is_misdated || seen.first_doubts.iter().any(is_backdated) {
             self.withdraw_trust();
@@ -157,43 +160,43 @@ impl Evidence {
 
     /// Forgets what lies in the future, as it does after the clock was set back.
     pub fn forget_future(&mut self, now: Micros) {
-        self.marks.retain(|mark| mark.at <= now + CLOCK_TOLERANCE);
+        self.windows.retain(|window| window.at <= now + CLOCK_TOLERANCE);
         self.heard = self.heard.min(now + CLOCK_TOLERANCE);
     }
 
-    /// The marks, newest first, each with the time spent moving since.
-    pub(super) fn ages(&self) -> impl Iterator<Item = (&Mark, Micros)> {
-        let newest = self.marks.last().map_or(0, |mark| mark.at);
-        self.marks.iter().rev().scan((newest, 0), |(later, age), mark| {
-            *age += (*later - mark.at).min(3 * SECOND / 2);
-            *later = mark.at;
-            Some((mark, *age))
+    /// The windows, newest first, each with the time spent moving since.
+    pub(super) fn ages(&self) -> impl Iterator<Item = (&ScoredWindow, Micros)> {
+        let newest = self.windows.last().map_or(0, |window| window.at);
+        self.windows.iter().rev().scan((newest, 0), |(later, age), window| {
+            *age += (*later - window.at).min(3 * SECOND / 2);
+            *later = window.at;
+            Some((window, *age))
         })
     }
 
     /// No second counts twice: where streams overlap, the worse score stands.
-    fn add(&mut self, mark: Mark) {
+    fn add(&mut self, window: ScoredWindow) {
         let reach = WINDOW as Micros * TICK;
-        let from = self.marks.partition_point(|other| other.at < mark.at - reach);
-        let nearby = self.marks[from..].iter_mut().take_while(|other| other.at < mark.at + reach);
-        let (mut overlaps, mut fresh) = (false, mark.fresh);
-        for other in nearby.filter(|other| other.position == mark.position) {
+        let from = self.windows.partition_point(|other| other.at < window.at - reach);
+        let nearby = self.windows[from..].iter_mut().take_while(|other| other.at < window.at + reach);
+        let (mut overlaps, mut fresh) = (false, window.fresh);
+        for other in nearby.filter(|other| other.position == window.position) {
             // The first verdict on a trail also speaks for the windows that the trail began with.
-            if (1..=TRAIL_START).contains(&(mark.at - other.at)) {
-                other.replayed = other.replayed.or(mark.replayed);
+            if (1..=TRAIL_START).contains(&(window.at - other.at)) {
+                other.replayed = other.replayed.or(window.replayed);
             }
-            if other.covers().start < mark.at && mark.covers().start < other.at {
+            if other.covers().start < window.at && window.covers().start < other.at {
                 overlaps = true;
-                other.replayed = other.replayed.max(mark.replayed.filter(|replayed| *replayed));
-                other.score = other.score.min(mark.score);
-                other.familiar |= mark.familiar && mark.score < 0.0;
+                other.replayed = other.replayed.max(window.replayed.filter(|replayed| *replayed));
+                other.score = other.score.min(window.score);
+                other.familiar |= window.familiar && window.score < 0.0;
             }
-            fresh = fresh.min(((mark.at - other.at).abs() / TICK).min(WINDOW as Micros) as u8);
+            fresh = fresh.min(((window.at - other.at).abs() / TICK).min(WINDOW as Micros) as u8);
         }
         if !overlaps {
-            let place = (mark.at, mark.position);
-            let index = self.marks.partition_point(|other| (other.at, other.position) < place);
-            self.marks.insert(index, Mark { fresh, ..mark });
+            let place = (window.at, window.position);
+            let index = self.windows.partition_point(|other| (other.at, other.position) < place);
+            self.windows.insert(index, ScoredWindow { fresh, ..window });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::{Evidence, Memory, Policy, Reason, Sketch, Tail, observe_alone};
+use super::{Evidence, Memory, Policy, Reason, Sketch, StreamScorer, observe_alone};
 use crate::{
     Micros, SECOND,
     matching::{ENOUGH_SECONDS, Matcher},
@@ -40,10 +40,11 @@ pub fn learnable(
 
 /// What matches under `policy` and under the shipped default, which an operator cannot loosen.
 fn matching_part(recording: &Recording, matcher: &Matcher, policy: &Policy) -> Take {
-    let (mut tail, mut evidence, mut sketch) = (Tail::default(), Evidence::default(), Sketch::default());
+    let (mut scorer, mut evidence, mut sketch) =
+        (StreamScorer::default(), Evidence::default(), Sketch::default());
     let mut spans: Vec<Range<Micros>> = Vec::new();
     for second in recording.pieces(SECOND) {
-        let seen = tail.observe(&second, matcher, Memory::only(&mut sketch));
+        let seen = scorer.observe(&second, matcher, Memory::only(&mut sketch));
         let is_walking = seen.usable;
         evidence.absorb(seen);
         let summary = evidence.summary(matcher.model());
@@ -75,8 +76,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        Part,
-        matching::{Method, Model, Survey},
+        BodyPart,
+        matching::{EnrolledStrides, Method, Model},
         population::Population,
         signal::Signal,
         simulate::Walker,
@@ -84,8 +85,8 @@ mod tests {
 
     #[test]
     fn a_walk_that_was_accepted_only_now_and_then_teaches_nothing() {
-        let (walker, population) = (Walker::new(1, [Part::Pocket]), Population::shipped());
-        let survey = Survey::new(&Signal::from_iter([&walker.walk(0.0..30.0)]), &population);
+        let (walker, population) = (Walker::new(1, [BodyPart::Pocket]), Population::shipped());
+        let survey = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..30.0)]), &population);
         let model = Model::train(&survey, Method::Stride, &[], &population).unwrap();
         let matcher = Matcher::new(0, Arc::new(model), Arc::default(), population).unwrap();
         let is_learned = |accepted| {

@@ -1,6 +1,6 @@
 //! From scored strides to a decision.
 //!
-//! A stream's [`Tail`] turns each batch into an [`Observation`]. A device's [`Evidence`] absorbs
+//! A stream's [`StreamScorer`] turns each batch into an [`Observation`]. A device's [`Evidence`] absorbs
 //! those and yields a [`Summary`], which a [`Policy`] judges into an [`Answer`].
 
 mod answer;
@@ -10,8 +10,8 @@ mod learning;
 mod policy;
 mod replay;
 mod step;
+mod stream;
 mod summary;
-mod tail;
 
 pub use answer::{Answer, Decision, PositionAnswer, Reason};
 pub use evidence::{Evidence, Observation};
@@ -19,9 +19,9 @@ pub use forgetting::{Backlog, PAGE_BYTES};
 pub use learning::learnable;
 pub use policy::Policy;
 pub use replay::{Memory, PRINT_BYTES, Sketch};
-pub(crate) use step::{Beat, Pairing};
+pub(crate) use step::{Pairing, StepPhase};
+pub use stream::StreamScorer;
 pub use summary::Summary;
-pub use tail::Tail;
 
 use crate::{Micros, SECOND, matching::Matcher, signal::Recording};
 
@@ -30,7 +30,7 @@ pub const CLOCK_TOLERANCE: Micros = 10 * SECOND;
 
 /// Observes a whole recording as one stream.
 pub fn observe(recording: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
-    Tail::default().observe(recording, matcher, memory)
+    StreamScorer::default().observe(recording, matcher, memory)
 }
 
 /// Observes a whole recording, with nothing remembered but the enrollment.

@@ -2,7 +2,7 @@
 
 use super::{
     Answer, CLOCK_TOLERANCE, PositionAnswer, Reason, Summary,
-    summary::{Fused, Standing},
+    summary::{Fused, PositionEvidence},
 };
 use crate::{Micros, SECOND, seconds};
 
@@ -67,11 +67,11 @@ impl Policy {
             _ => all.log_ratio(),
         };
         let same_hands = (-seconds((now - newest).max(0)) / HANDOVER_SECONDS).exp();
-        let part = |standing: &Standing| PositionAnswer {
-            position: standing.position,
-            confidence: probability(Fused::of([standing.all]).log_ratio()),
-            seconds: standing.all.seconds,
-            holds: self.holds(standing, newest),
+        let part = |evidence: &PositionEvidence| PositionAnswer {
+            position: evidence.position,
+            confidence: probability(Fused::of([evidence.all]).log_ratio()),
+            seconds: evidence.all.seconds,
+            holds: self.holds(evidence, newest),
         };
         Answer {
             reason,
@@ -104,10 +104,10 @@ impl Policy {
     /// Whether enough positions speak for the subject, each on its own and in step.
     fn agreement(&self, summary: &Summary, newest: Micros) -> Reason {
         let holding: Vec<_> = summary.positions.iter().filter(|s| self.holds(s, newest)).collect();
-        let holds = |position| holding.iter().any(|standing| standing.position == position);
+        let holds = |position| holding.iter().any(|evidence| evidence.position == position);
         let pairs = || summary.in_step.iter().filter(|[a, b]| holds(*a) && holds(*b));
         let in_step = holding.iter().filter(|s| pairs().any(|pair| pair.contains(&s.position))).count();
-        let alone = holding.iter().any(|standing| !standing.needs_companion);
+        let alone = holding.iter().any(|evidence| !evidence.needs_companion);
         let needed = self.positions.unwrap_or(if alone { 1 } else { 2 });
         if holding.len() < needed {
             Reason::TooFewPositions
@@ -118,10 +118,10 @@ impl Policy {
         }
     }
 
-    fn holds(&self, standing: &Standing, newest: Micros) -> bool {
-        standing.replayed == Some(false)
-            && newest - standing.newest <= SILENT
-            && Fused::of([standing.all]).log_ratio() >= self.bar().min(0.0)
+    fn holds(&self, evidence: &PositionEvidence, newest: Micros) -> bool {
+        evidence.replayed == Some(false)
+            && newest - evidence.newest <= SILENT
+            && Fused::of([evidence.all]).log_ratio() >= self.bar().min(0.0)
     }
 
     /// The log-likelihood ratio that an accept needs. A calibrated ratio passes a share of e^-bar

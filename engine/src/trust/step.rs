@@ -36,7 +36,7 @@ static TURNS: LazyLock<[Complex32; 256]> =
 
 /// The period of a window, and the phases of its vertical movement in 256ths of a turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Beat {
+pub(crate) struct StepPhase {
     period: f32,
     phases: [u8; ORDERS],
 }
@@ -53,13 +53,13 @@ pub(crate) struct Pairing {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Timing([[f32; 2]; ORDERS]);
 
-impl Beat {
+impl StepPhase {
     pub fn of(stride: &Harmonics) -> Self {
         let phase = |k: usize| (stride.motion[2][k].arg() / TAU * 256.0 + 256.5) as u32 as u8;
         Self { period: stride.pace.period, phases: std::array::from_fn(phase) }
     }
 
-    /// The beat as it would be found `seconds` later.
+    /// The phase as it would be found `seconds` later.
     pub fn after(self, seconds: f32) -> Self {
         let turn = |k: usize| (256.0 * (k + 1) as f32 * seconds / self.period) as i32 as u8;
         Self { phases: std::array::from_fn(|k| self.phases[k].wrapping_add(turn(k))), ..self }
@@ -72,9 +72,9 @@ impl Beat {
 
 impl Pairing {
     /// None if the two were hardly worn at the same time.
-    pub fn learn(positions: [Position; 2], beats: &[(Beat, Beat)]) -> Option<Self> {
-        let mut groups: Vec<Vec<(Beat, Beat)>> = Vec::new();
-        for stretch in beats.chunks(STRETCH).filter(|stretch| stretch.len() >= FEWEST) {
+    pub fn learn(positions: [Position; 2], phases: &[(StepPhase, StepPhase)]) -> Option<Self> {
+        let mut groups: Vec<Vec<(StepPhase, StepPhase)>> = Vec::new();
+        for stretch in phases.chunks(STRETCH).filter(|stretch| stretch.len() >= FEWEST) {
             let timing = Timing::of(stretch);
             if timing.strength() >= LOCKED {
                 let like = |group: &&mut Vec<_>| timing.agreement(&Timing::of(group), 0.0) > IN_STEP;
@@ -86,7 +86,7 @@ impl Pairing {
         }
         groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
         let timings = groups.iter().take(MOST_TIMINGS).map(|group| Timing::of(group)).collect();
-        (beats.len() >= FEWEST).then_some(Self { positions, timings })
+        (phases.len() >= FEWEST).then_some(Self { positions, timings })
     }
 
     /// Whether the two kept one timing throughout, as they do in one walk of one body.
@@ -99,14 +99,14 @@ impl Pairing {
         [(a, b), (b, a)].into_iter().find(|(own, _)| *own == position).map(|(_, other)| other)
     }
 
-    /// Whether simultaneous `beats` of the two positions keep step as they did at enrollment. Where
+    /// Whether simultaneous `phases` of the two positions keep step as they did at enrollment. Where
     /// they kept none then, one cadence has to do.
-    pub fn keeps_step(&self, beats: &[(Beat, Beat)]) -> bool {
-        let Some((first, _)) = beats.first() else { return false };
+    pub fn keeps_step(&self, phases: &[(StepPhase, StepPhase)]) -> bool {
+        let Some((first, _)) = phases.first() else { return false };
         if self.timings.is_empty() {
-            return 2 * beats.iter().filter(|(a, b)| a.shares_cadence(*b)).count() > beats.len();
+            return 2 * phases.iter().filter(|(a, b)| a.shares_cadence(*b)).count() > phases.len();
         }
-        let timing = Timing::of(beats);
+        let timing = Timing::of(phases);
         let agrees = |enrolled: &Timing| {
             CLOCK_LAGS.iter().any(|lag| timing.agreement(enrolled, lag / first.period) > IN_STEP)
         };
@@ -115,11 +115,11 @@ impl Pairing {
 }
 
 impl Timing {
-    fn of(beats: &[(Beat, Beat)]) -> Self {
+    fn of(phases: &[(StepPhase, StepPhase)]) -> Self {
         Self(std::array::from_fn(|k| {
-            let together = beats.iter().filter(|(a, b)| a.shares_cadence(*b));
+            let together = phases.iter().filter(|(a, b)| a.shares_cadence(*b));
             let leads = together.map(|(a, b)| TURNS[usize::from(a.phases[k].wrapping_sub(b.phases[k]))]);
-            let mean = leads.sum::<Complex32>() / beats.len() as f32;
+            let mean = leads.sum::<Complex32>() / phases.len() as f32;
             [mean.re, mean.im]
         }))
     }

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Beat, Evidence, Pairing, Reason, evidence::Mark};
+use super::{Evidence, Pairing, Reason, StepPhase, evidence::ScoredWindow};
 use crate::{
     Micros, Position, SECOND,
     matching::{Method, Model},
@@ -34,7 +34,7 @@ const REPLAYED_SHARE: f32 = 0.3;
 pub struct Summary {
     pub(super) heard: Micros,
     pub(super) obstacle: Option<Reason>,
-    pub(super) positions: Vec<Standing>,
+    pub(super) positions: Vec<PositionEvidence>,
     pub(super) in_step: Vec<[Position; 2]>,
     /// Whether more positions make the method surer. The published ones err alike at all of them.
     positions_add_up: bool,
@@ -42,26 +42,26 @@ pub struct Summary {
 
 /// One position's evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Standing {
+pub(super) struct PositionEvidence {
     pub position: Position,
     pub needs_companion: bool,
     pub newest: Micros,
-    pub all: Tally,
+    pub all: ScoreSum,
     /// Only the activities and paces that were enrolled.
-    pub familiar: Tally,
-    pub latest: Tally,
+    pub familiar: ScoreSum,
+    pub latest: ScoreSum,
     /// None until there is enough unbroken movement to tell.
     pub replayed: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tally {
+pub(super) struct ScoreSum {
     sum: f32,
     weight: f32,
     pub seconds: f32,
 }
 
-/// Tallies of one or more positions, taken together.
+/// Sums of one or more positions, taken together.
 #[derive(Clone, Copy)]
 pub(super) struct Fused {
     pub score: f32,
@@ -72,49 +72,50 @@ pub(super) struct Fused {
 
 impl Evidence {
     pub fn summary(&self, model: &Model) -> Summary {
-        let newest = self.marks.last().map_or(0, |mark| mark.at);
-        let standing = |position| self.standing(position, newest, model);
-        let recent = &self.marks[self.marks.partition_point(|mark| mark.at <= newest - STEP_SPAN)..];
+        let newest = self.windows.last().map_or(0, |window| window.at);
+        let evidence = |position| self.evidence(position, newest, model);
+        let recent = &self.windows[self.windows.partition_point(|window| window.at <= newest - STEP_SPAN)..];
         let in_step = model.pairings.iter().filter(|pairing| keeps_step(pairing, recent));
         Summary {
             positions_add_up: model.method() == Method::Stride,
             heard: self.heard,
             obstacle: self.obstacle,
-            positions: model.coverage().map(|coverage| coverage.position).filter_map(standing).collect(),
+            positions: model.coverage().map(|coverage| coverage.position).filter_map(evidence).collect(),
             in_step: in_step.map(|pairing| pairing.positions).collect(),
         }
     }
 
-    fn standing(&self, position: Position, newest: Micros, model: &Model) -> Option<Standing> {
-        let mut marks = self.ages().filter(|(mark, _)| mark.position == position).peekable();
-        let own_newest = marks.peek()?.0.at;
-        let [mut all, mut familiar, mut latest] = [Tally::default(); 3];
+    fn evidence(&self, position: Position, newest: Micros, model: &Model) -> Option<PositionEvidence> {
+        let mut windows = self.ages().filter(|(window, _)| window.position == position).peekable();
+        let own_newest = windows.peek()?.0.at;
+        let [mut all, mut familiar, mut latest] = [ScoreSum::default(); 3];
         let (mut checked_ticks, mut checked, mut replayed) = (0.0, 0.0, 0.0);
         // Pieces too short to check for a replay may speak against the subject, but not tip an accept.
-        let any_checked = self.marks.iter().any(|mark| mark.position == position && mark.replayed.is_some());
-        for (mark, moved_since) in
-            marks.filter(|(mark, _)| mark.replayed.is_some() || mark.score <= 0.0 || !any_checked)
+        let any_checked =
+            self.windows.iter().any(|window| window.position == position && window.replayed.is_some());
+        for (window, moved_since) in
+            windows.filter(|(window, _)| window.replayed.is_some() || window.score <= 0.0 || !any_checked)
         {
-            let is_replay = mark.replayed == Some(true);
-            let by_clock = fading(newest - mark.at, TRUST_FADES);
+            let is_replay = window.replayed == Some(true);
+            let by_clock = fading(newest - window.at, TRUST_FADES);
             let faded =
-                if mark.score > 0.0 && !is_replay { by_clock } else { fading(moved_since, DOUBT_FADES) };
-            all.add(mark, faded);
-            if mark.familiar {
-                familiar.add(mark, faded);
+                if window.score > 0.0 && !is_replay { by_clock } else { fading(moved_since, DOUBT_FADES) };
+            all.add(window, faded);
+            if window.familiar {
+                familiar.add(window, faded);
             }
-            if newest - mark.at < LATEST {
-                latest.add(mark, 1.0);
+            if newest - window.at < LATEST {
+                latest.add(window, 1.0);
             }
-            if mark.replayed.is_some() {
+            if window.replayed.is_some() {
                 // Weighed as scores are, or a few stumbles that match nothing would dilute a replay.
-                let ticks = f32::from(mark.span) * if is_replay { faded } else { by_clock };
+                let ticks = f32::from(window.span) * if is_replay { faded } else { by_clock };
                 checked_ticks += ticks;
-                checked += ticks * mark.quality;
-                replayed += ticks * mark.quality * f32::from(is_replay);
+                checked += ticks * window.quality;
+                replayed += ticks * window.quality * f32::from(is_replay);
             }
         }
-        Some(Standing {
+        Some(PositionEvidence {
             position,
             needs_companion: !model.is_enough_alone(position),
             newest: own_newest,
@@ -131,41 +132,41 @@ fn fading(age: Micros, time_constant: f32) -> f32 {
     if past_full > 0.0 { (-past_full / time_constant).exp() } else { 1.0 }
 }
 
-fn keeps_step(pairing: &Pairing, marks: &[Mark]) -> bool {
+fn keeps_step(pairing: &Pairing, windows: &[ScoredWindow]) -> bool {
     let [first, second] = pairing.positions;
-    let others: Vec<_> = marks.iter().filter(|mark| mark.position == second).collect();
-    let with_nearest = |mark: &Mark| -> Option<(Beat, Beat)> {
-        let nearest = others.iter().min_by_key(|other| (other.at - mark.at).abs())?;
-        let lag = mark.at - nearest.at;
-        (lag.abs() <= 3 * SECOND / 4).then(|| (mark.beat, nearest.beat.after(seconds(lag))))
+    let others: Vec<_> = windows.iter().filter(|window| window.position == second).collect();
+    let with_nearest = |window: &ScoredWindow| -> Option<(StepPhase, StepPhase)> {
+        let nearest = others.iter().min_by_key(|other| (other.at - window.at).abs())?;
+        let lag = window.at - nearest.at;
+        (lag.abs() <= 3 * SECOND / 4).then(|| (window.phase, nearest.phase.after(seconds(lag))))
     };
-    let own = marks.iter().filter(|mark| mark.position == first);
-    let beats: Vec<_> = own.filter_map(with_nearest).collect();
-    beats.len() >= 2 && pairing.keeps_step(&beats)
+    let own = windows.iter().filter(|window| window.position == first);
+    let phases: Vec<_> = own.filter_map(with_nearest).collect();
+    phases.len() >= 2 && pairing.keeps_step(&phases)
 }
 
 impl Summary {
     /// When the newest scored movement ended.
     pub fn newest(&self) -> Option<Micros> {
-        self.positions.iter().map(|standing| standing.newest).max()
+        self.positions.iter().map(|evidence| evidence.newest).max()
     }
 
     /// The fused score: zero is even odds, higher is more alike. None if nothing was scored.
     pub fn score(&self) -> Option<f32> {
-        self.newest().map(|_| self.fused(|standing| standing.all).score)
+        self.newest().map(|_| self.fused(|evidence| evidence.all).score)
     }
 
-    pub(super) fn fused(&self, tally: impl Fn(&Standing) -> Tally) -> Fused {
+    pub(super) fn fused(&self, sum: impl Fn(&PositionEvidence) -> ScoreSum) -> Fused {
         // Left and right are mirror images, and tell little more than one of them does.
         let limbs = self.positions.chunk_by(|a, b| a.position.part() == b.position.part());
         let fused =
-            Fused::of(limbs.map(|sides| sides.iter().map(&tally).fold(Tally::default(), Tally::beside)));
+            Fused::of(limbs.map(|sides| sides.iter().map(&sum).fold(ScoreSum::default(), ScoreSum::beside)));
         if self.positions_add_up { fused } else { Fused { positions: 1.0, ..fused } }
     }
 }
 
-impl Tally {
-    /// Two tallies of the same stretch of time.
+impl ScoreSum {
+    /// Two sums of the same stretch of time.
     fn beside(self, other: Self) -> Self {
         Self {
             sum: self.sum + other.sum,
@@ -174,19 +175,19 @@ impl Tally {
         }
     }
 
-    fn add(&mut self, mark: &Mark, faded: f32) {
-        let weight = faded * mark.quality * f32::from(mark.span);
-        self.sum += weight * if mark.replayed == Some(true) { mark.score.min(0.0) } else { mark.score };
+    fn add(&mut self, window: &ScoredWindow, faded: f32) {
+        let weight = faded * window.quality * f32::from(window.span);
+        self.sum += weight * if window.replayed == Some(true) { window.score.min(0.0) } else { window.score };
         self.weight += weight;
-        self.seconds += faded * f32::from(mark.fresh) / RATE as f32;
+        self.seconds += faded * f32::from(window.fresh) / RATE as f32;
     }
 }
 
 impl Fused {
-    pub fn of(tallies: impl IntoIterator<Item = Tally>) -> Self {
-        let (all, seconds) = tallies.into_iter().fold((Tally::default(), 0.0), |(all, seconds), tally| {
-            (all.beside(tally), seconds + tally.seconds)
-        });
+    pub fn of(sums: impl IntoIterator<Item = ScoreSum>) -> Self {
+        let (all, seconds) = sums
+            .into_iter()
+            .fold((ScoreSum::default(), 0.0), |(all, seconds), sum| (all.beside(sum), seconds + sum.seconds));
         Self {
             score: all.sum / (all.weight + 1e-6),
             seconds: all.seconds,
@@ -211,26 +212,27 @@ impl Fused {
 mod tests {
     use super::*;
     use crate::{
-        Part, matching::Survey, population::Population, signal::Signal, simulate::Walker, trust::Policy,
+        BodyPart, matching::EnrolledStrides, population::Population, signal::Signal, simulate::Walker,
+        trust::Policy,
     };
 
     #[test]
     fn stumbles_that_match_nothing_do_not_dilute_a_replay() {
-        let (walk, population) = (Walker::new(1, [Part::Pocket]).walk(0.0..20.0), Population::shipped());
-        let survey = Survey::new(&Signal::from_iter([&walk]), &population);
-        let model = Model::train(&survey, Method::Stride, &[], &population).unwrap();
-        let window = |number: i64| Mark {
+        let (walk, population) = (Walker::new(1, [BodyPart::Pocket]).walk(0.0..20.0), Population::shipped());
+        let enrollment = EnrolledStrides::new(&Signal::from_iter([&walk]), &population);
+        let model = Model::train(&enrollment, Method::Stride, &[], &population).unwrap();
+        let window = |number: i64| ScoredWindow {
             at: number * SECOND / 2,
             span: 25,
             fresh: 50,
-            position: Part::Pocket.into(),
+            position: BodyPart::Pocket.into(),
             score: 1.0,
             quality: if number < 6 { 0.1 } else { 0.8 },
             familiar: true,
             replayed: Some(number >= 6),
-            beat: Beat::default(),
+            phase: StepPhase::default(),
         };
-        let evidence = Evidence { marks: (0..8).map(window).collect(), ..Evidence::default() };
+        let evidence = Evidence { windows: (0..8).map(window).collect(), ..Evidence::default() };
         assert_eq!(Policy::default().judge(&evidence.summary(&model), 4 * SECOND).reason, Reason::Replay);
     }
 }

@@ -11,7 +11,7 @@ use super::enrollment::MOST_SAMPLES;
 use crate::{
     error::{Error, Result},
     store::{
-        self, Db, Store, audit::AuditRow, changes::ChangeRow, devices::DeviceRow, enrollments::Part,
+        self, Db, Store, audit::AuditRow, changes::ChangeRow, devices::DeviceRow, enrollments::NewPiece,
         sketches::NewPages,
     },
 };
@@ -29,7 +29,7 @@ pub(super) struct Update {
     pub affects_others: bool,
     pub rows: Vec<DeviceRow>,
     pub pages: NewPages,
-    pub parts: Vec<Part>,
+    pub parts: Vec<NewPiece>,
     pub changes: Vec<ChangeRow>,
     pub audit: Vec<AuditRow>,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use stridegate_engine::{
     Micros, SECOND,
-    matching::{Coverage, Method, Survey},
+    matching::{Coverage, EnrolledStrides, Method},
     signal::{Origin, Recording, Signal},
 };
 use stridegate_proto::{self as api, Mode, Role, timestamp};
@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     store::{
         self, Db,
-        enrollments::{EnrollmentRow, Part, PartRow},
+        enrollments::{EnrollmentRow, NewPiece, PieceRow},
         models::VersionRow,
         subjects::SubjectRow,
     },
@@ -133,7 +133,7 @@ impl App {
         let is_full = open.dropped > 0;
         let positions: Vec<_> = self
             .compute(move || {
-                let coverage = Survey::new(&Signal::from_iter(&takes), &population).coverage();
+                let coverage = EnrolledStrides::new(&Signal::from_iter(&takes), &population).coverage();
                 coverage.iter().map(|coverage| progress(coverage, &takes, live_at, is_full)).collect()
             })
             .await?;
@@ -263,7 +263,7 @@ impl App {
     ) -> Result<Takes> {
         let key = self.master.key_of(subject)?;
         let (mut all, mut accepted) = (Vec::new(), Vec::new());
-        for PartRow { take, recording, accepted: was_accepted } in
+        for PieceRow { take, recording, accepted: was_accepted } in
             store::enrollments::parts(db, subject.id).await?
         {
             let part: Recording =
@@ -312,8 +312,8 @@ pub(super) fn full() -> Error {
     Error::TooLarge(format!("the enrollment is full, at {MOST_SAMPLES} samples; finish it with what it has"))
 }
 
-pub(super) fn part(open: &EnrollmentRow, take: String, recording: &Recording, key: &Key) -> Result<Part> {
-    Ok(Part {
+pub(super) fn part(open: &EnrollmentRow, take: String, recording: &Recording, key: &Key) -> Result<NewPiece> {
+    Ok(NewPiece {
         subject: open.subject,
         enrollment: open.id.clone(),
         // Tiny batches count for more, which bounds the number of parts too.

@@ -23,7 +23,7 @@ use crate::{
     store::{
         changes::ChangeRow,
         devices::{DeviceName, SubjectDevices},
-        enrollments::{EnrollmentRow, Part},
+        enrollments::{EnrollmentRow, NewPiece},
         subjects::SubjectRow,
     },
     vault::Key,
@@ -48,7 +48,7 @@ struct Scorer<'a> {
     enrollment: Option<&'a EnrollmentRow>,
     context: &'a Context,
     now: Micros,
-    parts: Vec<Part>,
+    parts: Vec<NewPiece>,
     changes: Vec<ChangeRow>,
 }
 
@@ -147,7 +147,7 @@ impl Scorer<'_> {
         let part = enrollment::part(open, format!("{}/{}", name.device, batch.stream), &samples, self.key)?;
         let held = open.samples + self.parts.iter().map(|part| part.samples).sum::<i64>();
         let fits = held + part.samples <= MOST_SAMPLES;
-        self.parts.push(Part { accepted, ..part });
+        self.parts.push(NewPiece { accepted, ..part });
         // With a model, the batch was still of use as evidence.
         if fits || self.model.is_some() { Ok(()) } else { Err(enrollment::full()) }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use stridegate_engine::{
-    matching::{CannotEnroll, Coverage, Method, Model, Survey},
+    matching::{CannotEnroll, Coverage, EnrolledStrides, Method, Model},
     signal::Signal,
     trust::Sketch,
 };
@@ -25,7 +25,7 @@ const ENROLLED_SKETCH_BYTES: usize = 1 << 20;
 
 pub(super) struct Trained {
     pub model: Model,
-    pub survey: Survey,
+    pub survey: EnrolledStrides,
     pub donors: Vec<i64>,
 }
 
@@ -51,8 +51,8 @@ impl App {
         let population = self.population.clone();
         self.compute(move || {
             let (donors, others): (_, Vec<_>) =
-                others.iter().map(|(id, signal)| (*id, Survey::new(signal, &population))).unzip();
-            let survey = Survey::new(&signal, &population);
+                others.iter().map(|(id, signal)| (*id, EnrolledStrides::new(signal, &population))).unzip();
+            let survey = EnrolledStrides::new(&signal, &population);
             Ok(Trained {
                 model: Model::train(&survey, method, &others.iter().collect_vec(), &population)?,
                 survey,

@@ -24,7 +24,7 @@ pub struct EnrollmentRow {
 }
 
 /// Samples on their way into an enrollment.
-pub struct Part {
+pub struct NewPiece {
     pub subject: i64,
     pub enrollment: String,
     pub take: String,
@@ -35,7 +35,7 @@ pub struct Part {
 }
 
 #[derive(sqlx::FromRow)]
-pub struct PartRow {
+pub struct PieceRow {
     pub take: String,
     pub recording: Vec<u8>,
     pub accepted: bool,
@@ -78,7 +78,7 @@ pub async fn delete(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
 }
 
 /// False if the enrollment is no longer open, or would hold more than `most_samples`.
-pub async fn add_part(db: &mut Db, part: &Part, most_samples: i64) -> Result<bool> {
+pub async fn add_part(db: &mut Db, part: &NewPiece, most_samples: i64) -> Result<bool> {
     let insert = sqlx::query(
         "WITH counted AS (
              UPDATE enrollments SET samples = samples + $3
@@ -99,7 +99,7 @@ pub async fn add_part(db: &mut Db, part: &Part, most_samples: i64) -> Result<boo
 }
 
 /// In order of arrival.
-pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<PartRow>> {
+pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<PieceRow>> {
     let query = sqlx::query_as(
         "SELECT take, recording, accepted FROM enrollment_parts WHERE subject = $1 ORDER BY number",
     );

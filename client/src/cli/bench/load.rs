@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Bench, Crowd, tally::Tally};
+use super::{Bench, Crowd, outcomes::Outcomes};
 
 /// Seconds of each walker that are simulated. A longer run goes round again.
 const LONGEST_WALK: u32 = 1800;
@@ -39,10 +39,10 @@ pub(super) fn walks(bench: &Bench, crowd: &Crowd) -> Walks {
     crowd.walkers.iter().map(|walker| (0..batches).map(|number| batch(walker, number)).collect()).collect()
 }
 
-pub(super) async fn ingest(bench: &Bench, crowd: &Crowd, walks: &Walks) -> anyhow::Result<Tally> {
-    let tally = Tally::default();
+pub(super) async fn ingest(bench: &Bench, crowd: &Crowd, walks: &Walks) -> anyhow::Result<Outcomes> {
+    let outcomes = Outcomes::default();
     if bench.speed == 0 {
-        return Ok(tally);
+        return Ok(outcomes);
     }
     let (length, step) = (
         Duration::from_secs(bench.seconds.into()),
@@ -70,13 +70,13 @@ pub(super) async fn ingest(bench: &Bench, crowd: &Crowd, walks: &Walks) -> anyho
                 sequence: sequence.into(),
                 samples,
             };
-            tally.record(began + due, send(&mut call, crowd.client(index), batch).await);
+            outcomes.record(began + due, send(&mut call, crowd.client(index), batch).await);
         }
         // The stream stays open to the end.
         sleep_until(began + length).await;
     };
     (0..bench.streams as usize).map(&follow).collect::<FuturesUnordered<_>>().count().await;
-    Ok(tally)
+    Ok(outcomes)
 }
 
 /// Sends on `call`, which is opened first if it is not open, and closed if it fails.
@@ -102,8 +102,8 @@ async fn send(call: &mut Option<Call>, client: &Client, batch: api::Batch) -> Re
     }
 }
 
-pub(super) async fn verify_on_schedule(bench: &Bench, crowd: &Crowd) -> Tally {
-    let (tally, began) = (Tally::default(), Instant::now());
+pub(super) async fn verify_on_schedule(bench: &Bench, crowd: &Crowd) -> Outcomes {
+    let (outcomes, began) = (Outcomes::default(), Instant::now());
     let due = futures::stream::iter(0..u64::from(bench.verify_rate) * u64::from(bench.seconds)).then(
         async |number| {
             // Timers fire on whole milliseconds, which is no latency of the server's.
@@ -114,24 +114,24 @@ pub(super) async fn verify_on_schedule(bench: &Bench, crowd: &Crowd) -> Tally {
         },
     );
     due.for_each_concurrent(MOST_CALLS, async |(number, due)| {
-        verify(bench, crowd, number, due, &tally).await
+        verify(bench, crowd, number, due, &outcomes).await
     })
     .await;
-    tally
+    outcomes
 }
 
-pub(super) async fn verify_flat_out(bench: &Bench, crowd: &Crowd, callers: usize) -> Tally {
-    let (tally, end) = (Tally::default(), Instant::now() + Duration::from_secs(bench.seconds.into()));
+pub(super) async fn verify_flat_out(bench: &Bench, crowd: &Crowd, callers: usize) -> Outcomes {
+    let (outcomes, end) = (Outcomes::default(), Instant::now() + Duration::from_secs(bench.seconds.into()));
     let numbers = futures::stream::iter((0..).take_while(|_| Instant::now() < end));
     numbers
         .for_each_concurrent(callers.max(1), async |number| {
-            verify(bench, crowd, number, Instant::now(), &tally).await
+            verify(bench, crowd, number, Instant::now(), &outcomes).await
         })
         .await;
-    tally
+    outcomes
 }
 
-async fn verify(bench: &Bench, crowd: &Crowd, number: usize, due: Instant, tally: &Tally) {
+async fn verify(bench: &Bench, crowd: &Crowd, number: usize, due: Instant, outcomes: &Outcomes) {
     let answer = crowd.client(0).verify(&crowd.name(number % bench.streams as usize), "").await;
-    tally.record(due, answer.map(|answer| answer.decision().name()));
+    outcomes.record(due, answer.map(|answer| answer.decision().name()));
 }

@@ -2,7 +2,7 @@
 
 mod cpu;
 mod load;
-mod tally;
+mod outcomes;
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use stridegate::{Client, api, new_stream_id};
 use stridegate_engine::{Position, matching::Method, simulate::Walker};
 
-use self::{cpu::Cpu, tally::Tally};
+use self::{cpu::Cpu, outcomes::Outcomes};
 use crate::{
     connect::Connect,
     files,
@@ -165,7 +165,8 @@ impl Bench {
         let bar = output::progress(Some(count)).with_message("enrolling");
         let walks: Vec<api::Recording> =
             crowd.walkers.iter().map(|walker| (&walker.walk(0.0..60.0)).into()).collect();
-        let (tally, cpu, began) = (Tally::default(), Cpu::start(&self.cpu_of)?, tokio::time::Instant::now());
+        let (outcomes, cpu, began) =
+            (Outcomes::default(), Cpu::start(&self.cpu_of)?, tokio::time::Instant::now());
         let enroll = async |index: usize| {
             // Trees need others to be trained against.
             let method =
@@ -177,14 +178,14 @@ impl Bench {
             };
             let began = tokio::time::Instant::now();
             crowd.client(index).enroll(opening, [walks[index % walks.len()].clone()], "").await?;
-            tally.record(began, Ok("enrolled".into()));
+            outcomes.record(began, Ok("enrolled".into()));
             bar.inc(1);
             anyhow::Ok(())
         };
         for wave in [0..count.min(2), count.min(2)..count] {
             stream::iter(wave).map(&enroll).buffer_unordered(4).try_collect::<()>().await?;
         }
-        let mut figures = tally.figures(began.elapsed());
+        let mut figures = outcomes.figures(began.elapsed());
         figures["cpu_ms_each"] =
             json!(cpu.seconds()?.map(|spent| (1e4 * spent / count as f64).round() / 10.0));
         Ok(figures)

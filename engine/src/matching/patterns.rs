@@ -20,7 +20,7 @@ pub(crate) struct Pattern {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Bank {
+pub(crate) struct PatternGroup {
     pub(super) shapes: Shapes,
     traits: Rows<TRAITS>,
 }
@@ -40,13 +40,13 @@ impl Pattern {
     }
 }
 
-impl Bank {
+impl PatternGroup {
     pub fn all(patterns: &[Pattern]) -> Vec<Self> {
-        let bank = |patterns: &[Pattern]| Self {
+        let group = |patterns: &[Pattern]| Self {
             shapes: Shapes::of(patterns.iter().map(|pattern| &pattern.shape)),
             traits: Rows::new(patterns.iter().map(|pattern| pattern.traits), 1.0),
         };
-        patterns.chunks(WIDTH).map(bank).collect()
+        patterns.chunks(WIDTH).map(group).collect()
     }
 
     /// The mean squared difference between `traits` and the nearest pattern's.
@@ -117,7 +117,7 @@ impl<'de, const N: usize> Deserialize<'de> for Rows<N> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = <&[u8]>::deserialize(deserializer)?;
         if bytes.len() != N * WIDTH {
-            return Err(D::Error::invalid_length(bytes.len(), &"a whole bank"));
+            return Err(D::Error::invalid_length(bytes.len(), &"a whole group"));
         }
         let mut rows = Self::empty();
         for (value, byte) in rows.0.as_flattened_mut().iter_mut().zip(bytes) {

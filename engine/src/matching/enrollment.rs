@@ -10,7 +10,7 @@ use crate::{
     population::Population,
     signal::{Origin, RATE, Run, Signal, Take},
     stride::{Activity, HOP, Stride, WINDOW},
-    trust::{Beat, Pairing, Sketch},
+    trust::{Pairing, Sketch, StepPhase},
 };
 
 /// The usable movement that a position needs to be enrolled.
@@ -29,16 +29,16 @@ const BLOCK: i64 = 20 * RATE as i64;
 const COVERED_SECONDS: f32 = 5.0;
 
 /// An enrollment signal, cut down to its gait and analysed.
-pub struct Survey {
+pub struct EnrolledStrides {
     signal: Signal,
     /// The strides that an operator enrolled.
-    pub(super) positions: BTreeMap<Position, Vec<Found>>,
-    pub(super) vouched: BTreeMap<Position, Vec<Found>>,
+    pub(super) positions: BTreeMap<Position, Vec<FoundStride>>,
+    pub(super) vouched: BTreeMap<Position, Vec<FoundStride>>,
     unthinned: Option<Sketch>,
 }
 
 /// A stride, and the take it is in.
-pub(super) struct Found {
+pub(super) struct FoundStride {
     pub take: usize,
     pub stride: Stride,
 }
@@ -62,7 +62,7 @@ pub enum Gait {
     Cycling,
 }
 
-impl Survey {
+impl EnrolledStrides {
     pub fn new(signal: &Signal, population: &Population) -> Self {
         let mut positions = BTreeMap::<_, Vec<_>>::new();
         let mut vouched = BTreeMap::new();
@@ -70,7 +70,7 @@ impl Survey {
             let found = if take.origin == Origin::Vouched { &mut vouched } else { &mut positions };
             for (position, runs) in take.positions() {
                 let strides = Stride::all(runs, position.part(), &population.gate);
-                let gait = strides.filter(Stride::is_gait).map(|stride| Found { take: index, stride });
+                let gait = strides.filter(Stride::is_gait).map(|stride| FoundStride { take: index, stride });
                 found.entry(position).or_default().extend(gait);
             }
         }
@@ -93,7 +93,7 @@ impl Survey {
     }
 
     pub fn coverage(&self) -> Vec<Coverage> {
-        let cover = |(position, found): (&Position, &Vec<Found>)| Coverage {
+        let cover = |(position, found): (&Position, &Vec<FoundStride>)| Coverage {
             position: *position,
             usable_seconds: usable_seconds(found),
             gaits: gaits(found),
@@ -103,7 +103,7 @@ impl Survey {
 
     /// Whether the first enrollment had a position that was enough on its own.
     pub(super) fn began_with_a_lone_position(&self) -> bool {
-        let is_first = |found: &&Found| self.signal.takes[found.take].origin == Origin::Enrolled;
+        let is_first = |found: &&FoundStride| self.signal.takes[found.take].origin == Origin::Enrolled;
         let first = self
             .positions
             .iter()
@@ -130,7 +130,7 @@ impl Survey {
     }
 
     /// The run that holds `found`.
-    pub(super) fn run(&self, position: Position, found: &Found) -> Option<&Run> {
+    pub(super) fn run(&self, position: Position, found: &FoundStride) -> Option<&Run> {
         let runs = self.signal.takes[found.take].runs(position)?;
         runs.get(runs.partition_point(|run| run.ticks().end < found.stride.end))
     }
@@ -153,8 +153,8 @@ impl Gait {
     }
 }
 
-pub(super) fn usable_seconds(found: &[Found]) -> f32 {
-    let added = |(before, next): (&Found, &Found)| match before.take == next.take {
+pub(super) fn usable_seconds(found: &[FoundStride]) -> f32 {
+    let added = |(before, next): (&FoundStride, &FoundStride)| match before.take == next.take {
         true => (next.stride.end - before.stride.end).min(WINDOW as i64),
         false => WINDOW as i64,
     };
@@ -163,7 +163,7 @@ pub(super) fn usable_seconds(found: &[Found]) -> f32 {
 }
 
 /// Slow and brisk are relative to the person's own median walk.
-fn gaits(found: &[Found]) -> Vec<Gait> {
+fn gaits(found: &[FoundStride]) -> Vec<Gait> {
     let strides = || found.iter().map(|f| (f.stride.votes.likeliest(), f.stride.harmonics.pace.period));
     let walks = strides().filter(|(activity, _)| *activity == Activity::Walking);
     let periods: Vec<f32> = walks.map(|(_, period)| period).sorted_by(f32::total_cmp).collect();
@@ -181,15 +181,15 @@ fn gaits(found: &[Found]) -> Vec<Gait> {
     counted.filter(|(count, _)| *count >= least).map(|(_, gait)| gait).collect()
 }
 
-fn pairing(positions: [Position; 2], first: &[Found], second: &[Found]) -> Option<Pairing> {
-    let when = |found: &Found| (found.take, found.stride.end);
-    let beat = |found: &Found| Beat::of(&found.stride.harmonics);
+fn pairing(positions: [Position; 2], first: &[FoundStride], second: &[FoundStride]) -> Option<Pairing> {
+    let when = |found: &FoundStride| (found.take, found.stride.end);
+    let phase = |found: &FoundStride| StepPhase::of(&found.stride.harmonics);
     let both = first.iter().merge_join_by(second, |a, b| when(a).cmp(&when(b)));
-    let beats: Vec<_> = both.filter_map(|both| both.both()).map(|(a, b)| (beat(a), beat(b))).collect();
-    Pairing::learn(positions, &beats)
+    let phases: Vec<_> = both.filter_map(|both| both.both()).map(|(a, b)| (phase(a), phase(b))).collect();
+    Pairing::learn(positions, &phases)
 }
 
-fn sketch(positions: &BTreeMap<Position, Vec<Found>>) -> Sketch {
+fn sketch(positions: &BTreeMap<Position, Vec<FoundStride>>) -> Sketch {
     let mut sketch = Sketch::default();
     for (position, found) in positions {
         sketch.add_enrolled(*position, found.iter().map(|found| &found.stride));
@@ -197,8 +197,8 @@ fn sketch(positions: &BTreeMap<Position, Vec<Found>>) -> Sketch {
     sketch
 }
 
-fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
-    let block = |found: &Found| (found.take, found.stride.end.div_euclid(BLOCK));
+fn thin(positions: &mut BTreeMap<Position, Vec<FoundStride>>) {
+    let block = |found: &FoundStride| (found.take, found.stride.end.div_euclid(BLOCK));
     let blocks: BTreeSet<_> = positions.values().flatten().map(block).collect();
     // Positions that were worn together must stay so, or one of them would become enough.
     let counts = positions.values().map(|found| found.iter().counts_by(block)).collect_vec();
@@ -219,7 +219,7 @@ fn thin(positions: &mut BTreeMap<Position, Vec<Found>>) {
     }
 }
 
-fn cut_to_strides(signal: &Signal, found: [&BTreeMap<Position, Vec<Found>>; 2]) -> Signal {
+fn cut_to_strides(signal: &Signal, found: [&BTreeMap<Position, Vec<FoundStride>>; 2]) -> Signal {
     let cut = |index: usize, position: Position, runs: &[Run]| {
         let own = found
             .iter()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 #[derive(Default)]
-pub(super) struct Tally(RefCell<Counts>);
+pub(super) struct Outcomes(RefCell<Counts>);
 
 struct Counts {
     outcomes: BTreeMap<String, u64>,
@@ -30,7 +30,7 @@ impl Default for Counts {
     }
 }
 
-impl Tally {
+impl Outcomes {
     pub fn record(&self, due: Instant, outcome: Result<String, stridegate::Error>) {
         let counts = &mut *self.0.borrow_mut();
         counts.took = counts.first_due.get_or_insert(due).elapsed();
@@ -71,9 +71,9 @@ mod tests {
 
     #[test]
     fn late_answers_lower_the_rate() {
-        let (tally, due) = (Tally::default(), Instant::now() - Duration::from_secs(20));
-        (0..40).for_each(|_| tally.record(due, Ok("usable".into())));
-        assert_eq!(tally.figures(Duration::from_secs(1))["per_second"], 2.0);
-        assert_eq!(tally.figures(Duration::from_secs(40))["per_second"], 1.0);
+        let (outcomes, due) = (Outcomes::default(), Instant::now() - Duration::from_secs(20));
+        (0..40).for_each(|_| outcomes.record(due, Ok("usable".into())));
+        assert_eq!(outcomes.figures(Duration::from_secs(1))["per_second"], 2.0);
+        assert_eq!(outcomes.figures(Duration::from_secs(40))["per_second"], 1.0);
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Beat, CLOCK_TOLERANCE, Memory, Observation, Reason, evidence::Mark, replay::Trail};
+use super::{CLOCK_TOLERANCE, Memory, Observation, Reason, StepPhase, evidence::ScoredWindow, replay::Trail};
 use crate::{
     Micros, Position, SECOND,
     matching::Matcher,
@@ -29,7 +29,7 @@ const JITTER: Micros = SECOND;
 const PAUSE: i64 = 5 * RATE as i64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Tail {
+pub struct StreamScorer {
     /// When the stream began. Ticks count from here.
     origin: Option<Micros>,
     /// What is added to the stream's times, since its clock went back.
@@ -61,7 +61,7 @@ struct Due {
     run: usize,
 }
 
-impl Tail {
+impl StreamScorer {
     /// Dates the stream's next batch. If the device's clock went back, the batch and those after it
     /// are moved to just after what came before, so that what came last is judged last.
     /// Such movement may be a backlog after all, so it can speak against the subject, but not for them.
@@ -107,8 +107,8 @@ impl Tail {
                         seen.obstacle = Some(Reason::GravityMismatch);
                     }
                     Some(index) => {
-                        let mark = sensor.mark(origin, &stride, run, index, matcher, &memory);
-                        seen.add(mark, sensor.likeness, self.shift > CLOCK_TOLERANCE);
+                        let window = sensor.score(origin, &stride, run, index, matcher, &memory);
+                        seen.add(window, sensor.likeness, self.shift > CLOCK_TOLERANCE);
                     }
                 }
             } else {
@@ -205,7 +205,7 @@ impl Sensor {
         count < CLOSELY_SCORED || since >= SPARSE || end.rem_euclid(SPARSE) < HOP
     }
 
-    fn mark(
+    fn score(
         &mut self,
         origin: Micros,
         stride: &Stride,
@@ -213,7 +213,7 @@ impl Sensor {
         index: usize,
         matcher: &Matcher,
         memory: &Memory,
-    ) -> Mark {
+    ) -> ScoredWindow {
         let (since, count) = self.bout_at(stride.end);
         self.bout = Some((stride.end, count.saturating_add(1)));
         let template = &matcher.model().templates[index];
@@ -222,7 +222,7 @@ impl Sensor {
         let replayed = memory.check(self.position, &mut self.trail, matcher.model().sketch());
         let earlier = if count == 0 { 0.0 } else { self.likeness };
         self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { score };
-        Mark {
+        ScoredWindow {
             at: origin + stride.end * TICK,
             span: span as u8,
             fresh: since.min(WINDOW as i64) as u8,
@@ -231,7 +231,7 @@ impl Sensor {
             quality,
             familiar: template.is_familiar(stride),
             replayed,
-            beat: Beat::of(&stride.harmonics),
+            phase: StepPhase::of(&stride.harmonics),
         }
     }
 }
