@@ -9,12 +9,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use stridegate_proto as api;
 use tokio::{sync::Notify, task::JoinHandle};
 use tonic::Code;
 
-use crate::{Client, Error};
+use crate::{Client, Error, retry};
 
 /// A batch spans less than this, in microseconds, however rarely batches are sent.
 const LONGEST_BATCH: i64 = 30_000_000;
@@ -221,29 +220,17 @@ impl Sender {
         outcome
     }
 
-    /// Repeats `call`, with back-off and jitter, while its failure may pass.
+    /// Repeats `call` for as long as its failure may pass.
     async fn persist<T, F: Future<Output = Result<T, Error>>>(
         &self,
         call: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let mut pauses = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Duration::from_secs(5))
-            .with_jitter()
-            .without_max_times()
-            .build();
-        loop {
-            let error = match call().await {
-                Err(error) if error.retry_after().is_some() => error,
-                outcome => return outcome,
-            };
-            let pause = pauses.next().max(error.retry_after()).unwrap_or_default();
-            {
-                let report = &mut self.shared.state().report;
-                (report.retries, report.last_error) = (report.retries + 1, Some(error));
-            }
-            tokio::time::sleep(pause).await;
-        }
+        let note = |error| {
+            let report = &mut self.shared.state().report;
+            report.retries += 1;
+            report.last_error = Some(error);
+        };
+        retry(usize::MAX, call, note).await
     }
 }
 

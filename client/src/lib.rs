@@ -15,8 +15,10 @@ mod client;
 mod error;
 mod gateway;
 pub mod local;
+mod retry;
 
 pub use client::{Builder, Client, Connection};
 pub use error::Error;
 pub use gateway::{Gateway, GatewayOptions, Report, new_stream_id};
+pub use retry::retry;
 pub use stridegate_proto as api;

@@ -30,6 +30,10 @@ pub type Micros = i64;
 /// One second, in [`Micros`].
 pub const SECOND: Micros = 1_000_000;
 
+pub const MINUTE: Micros = 60 * SECOND;
+pub const HOUR: Micros = 60 * MINUTE;
+pub const DAY: Micros = 24 * HOUR;
+
 /// Standard gravity in m/s².
 pub const GRAVITY: f32 = 9.806_65;
 

@@ -17,9 +17,6 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest message that carries samples, in bytes.
 pub const LARGEST_MESSAGE: usize = 16 << 20;
 
-/// The samples that an open enrollment holds, over all positions.
-pub const ENROLLMENT_SAMPLES: usize = 3_000_000;
-
 /// A time given in microseconds since 1970.
 pub fn timestamp(micros: i64) -> Timestamp {
     Timestamp { seconds: micros.div_euclid(1_000_000), nanos: micros.rem_euclid(1_000_000) as i32 * 1000 }

@@ -1,7 +1,7 @@
 //! Converts between samples on the wire and the engine's checked ones.
 
 use stridegate_engine::{
-    GRAVITY, Micros, Position, SECOND, UnknownPosition,
+    Micros, Position, SECOND, UnknownPosition,
     signal::{self, BadSamples, RATES, Sample, Track},
 };
 
@@ -28,12 +28,13 @@ impl TryFrom<&Samples> for Track {
 
     fn try_from(wire: &Samples) -> Result<Self, InvalidSamples> {
         let position: Position = wire.position.parse()?;
-        let scale = match wire.unit() {
+        let unit = match wire.unit() {
             Unit::Unspecified => return Err(InvalidSamples::NoUnit(position)),
-            Unit::MetersPerSecondSquared => 1.0,
-            Unit::G => GRAVITY,
-            Unit::MilliG => GRAVITY / 1000.0,
+            Unit::MetersPerSecondSquared => signal::Unit::MetresPerSecondSquared,
+            Unit::G => signal::Unit::G,
+            Unit::MilliG => signal::Unit::MilliG,
         };
+        let scale = unit.in_metres_per_second_squared();
         let count = wire.x.len();
         if wire.y.len() != count || wire.z.len() != count {
             return Err(InvalidSamples::Axes(position, count, wire.y.len(), wire.z.len()));

@@ -4,15 +4,13 @@ use std::{fmt, str::FromStr, sync::LazyLock};
 
 use itertools::Itertools;
 use regex::Regex;
-use stridegate_engine::{Micros, SECOND, signal::RATES};
+use stridegate_engine::{DAY, Micros, SECOND, signal::RATES};
 
 use crate::{
     Hints, Problem,
     cells::number,
     columns::{pattern, words},
 };
-
-const DAY: Micros = 86_400 * SECOND;
 
 static TIME_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

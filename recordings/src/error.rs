@@ -23,6 +23,8 @@ pub enum Problem {
     Zip(#[from] zip::result::ZipError),
     #[error("not a Sensor Logger message: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("this is not a population model")]
+    NoPopulation,
     #[error("this is a binary file, not text; export it as CSV with the sensor's own software")]
     Binary,
     #[error("no rows of three or more numbers were found; export the raw samples as CSV")]

@@ -13,6 +13,7 @@ mod error;
 mod layout;
 mod live;
 mod manifest;
+mod population;
 mod rows;
 pub mod sensor_logger;
 mod source;
@@ -25,8 +26,9 @@ pub use combine::combine;
 pub use error::{Error, Problem};
 pub use live::LiveReader;
 pub use manifest::{Manifest, Row};
+pub use population::read_population;
+pub use stridegate_engine::signal::Unit;
 use stridegate_engine::{Position, signal::Recording};
-pub use unit::Unit;
 
 /// What the user says of a file. Each is needed only where the file does not say it.
 #[derive(Clone, Debug, Default)]

@@ -1,18 +1,12 @@
-//! Units of acceleration, and how gravity tells them apart.
-
-use std::{fmt, str::FromStr};
+//! Tells units of acceleration apart by gravity.
 
 use itertools::Itertools;
-use stridegate_engine::{GRAVITY, SECOND, signal::Sample};
+use stridegate_engine::{
+    GRAVITY, SECOND,
+    signal::{Sample, Unit},
+};
 
 use crate::Problem;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    MetresPerSecondSquared,
-    G,
-    MilliG,
-}
 
 /// What two-second stretches of raw values are like.
 pub(crate) struct Levels {
@@ -20,29 +14,6 @@ pub(crate) struct Levels {
     means: Vec<f32>,
     /// The root mean square about the mean, of the livelier stretches.
     movement: f32,
-}
-
-impl Unit {
-    const ALL: [Self; 3] = [Self::MetresPerSecondSquared, Self::G, Self::MilliG];
-
-    pub fn in_metres_per_second_squared(self) -> f32 {
-        match self {
-            Self::MetresPerSecondSquared => 1.0,
-            Self::G => GRAVITY,
-            Self::MilliG => GRAVITY / 1000.0,
-        }
-    }
-
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
-        match letters.to_ascii_lowercase().as_str() {
-            "g" | "gs" => Some(Self::G),
-            "mg" | "millig" => Some(Self::MilliG),
-            "mps" | "mss" => Some(Self::MetresPerSecondSquared),
-            "ms" if name.contains(['/', '2', '²']) => Some(Self::MetresPerSecondSquared),
-            _ => None,
-        }
-    }
 }
 
 impl Levels {
@@ -113,19 +84,5 @@ impl Levels {
 
     fn quantile(&self, share: f32) -> f32 {
         self.means.get((self.means.len() as f32 * share) as usize).copied().unwrap_or(0.0)
-    }
-}
-
-impl FromStr for Unit {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::named(name).ok_or("use g, mg or m/s2")
-    }
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["m/s2", "g", "mg"][*self as usize])
     }
 }

@@ -19,7 +19,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 pub use clock::Clock;
-use stridegate_engine::population::Population;
 
 use crate::{
     database::Database,
@@ -39,13 +38,7 @@ pub struct Server {
 impl Server {
     pub async fn start(settings: Settings, clock: Clock) -> anyhow::Result<Self> {
         let Settings { storage, network, tuning } = settings;
-        let population = match &tuning.population {
-            None => Population::shipped(),
-            Some(file) => {
-                let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-                Arc::new(Population::from_bytes(&bytes).context("--population is not a population model")?)
-            }
-        };
+        let population = stridegate_recordings::read_population(tuning.population.as_deref())?;
         Bound::check(&network)?;
         let connections = Arc::new(Connections::new().context("cannot raise the limit of open files")?);
         let database = Database::open(&storage, true).await?;

@@ -10,6 +10,7 @@ use stridegate::{Client, api};
 use crate::{
     json,
     output::{self, Output},
+    pages,
 };
 
 #[derive(Subcommand)]
@@ -143,15 +144,16 @@ impl Token {
                 show_secret(made.token.unwrap_or_default(), made.secret, out)
             }
             Self::List => {
-                let (mut tokens, mut request) = (Vec::new(), api::ListTokensRequest::default());
-                loop {
-                    let page = service.list_tokens(request.clone()).await?.into_inner();
-                    tokens.extend(page.tokens);
-                    request.page_token = page.next_page_token;
-                    if request.page_token.is_empty() {
-                        return out.result(json::list("tokens", &tokens), token_table(&tokens));
-                    }
-                }
+                let fetch = async |page_size, page_token| {
+                    let page = client
+                        .tokens()
+                        .list_tokens(api::ListTokensRequest { page_size, page_token })
+                        .await?
+                        .into_inner();
+                    Ok((page.tokens, page.next_page_token))
+                };
+                let (tokens, _) = pages::gather(usize::MAX, String::new(), fetch).await?;
+                out.result(json::list("tokens", &tokens), token_table(&tokens))
             }
             Self::Scope { name, add, remove, add_audiences, remove_audiences } => {
                 let token = service

@@ -6,6 +6,7 @@ use stridegate::{Client, api};
 use crate::{
     json,
     output::{self, Output},
+    pages,
 };
 
 /// Search the audit log, newest first
@@ -33,24 +34,20 @@ pub struct Audit {
 
 impl Audit {
     pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<()> {
-        let mut request = api::SearchAuditRequest {
+        let search = api::SearchAuditRequest {
             actor: self.actor.unwrap_or_default(),
             action: self.action.unwrap_or_default(),
             target: self.target.unwrap_or_default(),
             since: self.since.map(api::timestamp),
             ..Default::default()
         };
-        let mut entries = Vec::new();
-        while entries.len() < self.limit {
-            request.page_size = (self.limit - entries.len()).min(1000) as u32;
-            let page = client.audit().search_audit(request.clone()).await?.into_inner();
-            entries.extend(page.entries);
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                break;
-            }
-        }
-        if !request.page_token.is_empty() {
+        let fetch = async |page_size, page_token| {
+            let request = api::SearchAuditRequest { page_size, page_token, ..search.clone() };
+            let page = client.audit().search_audit(request).await?.into_inner();
+            Ok((page.entries, page.next_page_token))
+        };
+        let (entries, has_more) = pages::gather(self.limit, String::new(), fetch).await?;
+        if has_more {
             out.note("There are older entries; raise --limit to see them.");
         }
         let table =

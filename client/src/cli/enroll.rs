@@ -14,7 +14,7 @@ use serde_json::json;
 use stridegate::{Client, api};
 use stridegate_engine::{
     SECOND,
-    matching::{ENOUGH_SECONDS, KEPT_SECONDS, Method},
+    matching::{ENOUGH_SECONDS, KEPT_SECONDS, MOST_SAMPLES, Method},
     population::Population,
     seconds,
     signal::{Recording, TICK, Take},
@@ -406,7 +406,7 @@ fn messages(recordings: Vec<Recording>) -> (Vec<api::Recording>, f64) {
         }
     }
     let total: usize = pieces.iter().map(Recording::sample_count).sum();
-    let share = (api::ENROLLMENT_SAMPLES as f64 / total as f64).min(1.0);
+    let share = (MOST_SAMPLES as f64 / total as f64).min(1.0);
     let (mut offered, mut sent, mut messages) = (0, 0, Vec::new());
     for piece in &pieces {
         offered += piece.sample_count();

@@ -1,14 +1,13 @@
 //! `eval` and `population`. Neither needs a server.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf};
 
 use anyhow::Context;
 use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
-use stridegate_engine::population::Population;
 use stridegate_lab::{Verifier, study::Study, trials};
-use stridegate_recordings::datasets;
+use stridegate_recordings::{datasets, read_population};
 
 use crate::{
     files::Reading,
@@ -74,13 +73,7 @@ pub struct Fit {
 
 impl Eval {
     pub fn run(self, out: Output) -> anyhow::Result<()> {
-        let population = match &self.population {
-            None => Population::shipped(),
-            Some(file) => {
-                let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-                Arc::new(Population::from_bytes(&bytes).context("--population is not a population model")?)
-            }
-        };
+        let population = read_population(self.population.as_deref())?;
         let (hints, bar) = (self.reading.hints(0), output::progress(None).with_message("reading"));
         if let (Some(enroll), Some(trials), Some(scores)) = (&self.enroll, &self.trials, &self.scores) {
             let done =

@@ -11,6 +11,7 @@ mod inspect;
 mod json;
 mod live;
 mod output;
+mod pages;
 mod simulate;
 mod stream;
 mod subject;

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use serde_json::json;
-use stridegate::{Client, api, new_stream_id};
+use stridegate::{Client, api, new_stream_id, retry};
 use stridegate_engine::{Micros, SECOND, seconds, signal::Recording};
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Times that a batch is sent while the server asks for patience.
-const TRIES: usize = 10;
+const TRIES: usize = 6;
 
 /// Act as a gateway: send recordings as if they ended now, or live samples
 #[derive(Args)]
@@ -83,7 +83,7 @@ impl Stream {
                 sequence: batches,
                 samples: api::Recording::from(&piece).samples,
             };
-            usable += u64::from(send_patiently(client, batch).await?.usable);
+            usable += u64::from(retry(TRIES, || client.send(batch.clone()), drop).await?.usable);
             batches += 1;
             bar.set_position(seconds(piece.end() - recording.start()) as u64);
         }
@@ -102,15 +102,4 @@ impl Stream {
             ),
         )
     }
-}
-
-async fn send_patiently(client: &Client, batch: api::Batch) -> Result<api::Ack, stridegate::Error> {
-    for _ in 1..TRIES {
-        let outcome = client.send(batch.clone()).await;
-        let Some(pause) = outcome.as_ref().err().and_then(stridegate::Error::retry_after) else {
-            return outcome;
-        };
-        tokio::time::sleep(pause.max(Duration::from_millis(300))).await;
-    }
-    client.send(batch).await
 }

@@ -10,6 +10,7 @@ use crate::{
     enroll::describe_model,
     json,
     output::{self, Output},
+    pages,
     verify::explain,
 };
 
@@ -168,22 +169,16 @@ impl Retrain {
     }
 }
 
-async fn list(client: &Client, mut page_token: String, limit: usize) -> anyhow::Result<Vec<api::Subject>> {
-    let mut subjects = Vec::new();
-    while subjects.len() < limit {
-        let page_size = (limit - subjects.len()).min(1000) as u32;
+async fn list(client: &Client, after: String, limit: usize) -> anyhow::Result<Vec<api::Subject>> {
+    let fetch = async |page_size, page_token| {
         let page = client
             .subjects()
             .list_subjects(api::ListSubjectsRequest { page_size, page_token })
             .await?
             .into_inner();
-        subjects.extend(page.subjects);
-        page_token = page.next_page_token;
-        if page_token.is_empty() {
-            break;
-        }
-    }
-    Ok(subjects)
+        Ok((page.subjects, page.next_page_token))
+    };
+    Ok(pages::gather(limit, after, fetch).await?.0)
 }
 
 fn state(subject: &api::Subject) -> &'static str {

@@ -19,6 +19,9 @@ pub const ENOUGH_SECONDS: f32 = 10.0;
 /// The usable movement that is kept of one position. More is thinned evenly.
 pub const KEPT_SECONDS: f32 = 600.0;
 
+/// The samples that one enrollment may bring, over all positions.
+pub const MOST_SAMPLES: usize = 3_000_000;
+
 /// Thinning may leave this much more, and must not thin that again when a model is rebuilt.
 const THINNING_SLACK: f32 = 1.2;
 

@@ -17,7 +17,7 @@ mod patterns;
 
 pub(crate) use cluster::cluster;
 pub use cohort::{COHORT_SIZE, Cohort, Owner};
-pub use enrollment::{Coverage, ENOUGH_SECONDS, EnrolledStrides, Gait, KEPT_SECONDS};
+pub use enrollment::{Coverage, ENOUGH_SECONDS, EnrolledStrides, Gait, KEPT_SECONDS, MOST_SAMPLES};
 pub use matcher::Matcher;
 pub use method::{Method, UnknownMethod};
 pub(crate) use model::Template;

@@ -7,8 +7,10 @@ mod order;
 mod resample;
 mod run;
 mod track;
+mod unit;
 
 pub(crate) use resample::Resampler;
 pub(crate) use run::RESOLUTION;
 pub use run::{Origin, RATE, Run, Signal, TICK, Take};
 pub use track::{BadSamples, LONGEST_STEP, RATES, Recording, Sample, Track};
+pub use unit::Unit;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 use stridegate_engine::{
-    Micros, SECOND,
+    MINUTE, Micros, SECOND,
     device::{Analysis, Batch, Device, Scoring, Situation},
     matching::Matcher,
     signal::Recording,
@@ -12,8 +12,6 @@ use stridegate_engine::{
 };
 
 use super::{Fold, split::Split};
-
-const MINUTE: Micros = 60 * SECOND;
 
 /// How long the owner walks before a takeover.
 const BEFORE_TAKEOVER: Micros = 30 * SECOND;

@@ -23,7 +23,7 @@ use crate::{
     vault::{Key, Place, unique_id},
 };
 
-pub(super) const MOST_SAMPLES: i64 = api::ENROLLMENT_SAMPLES as i64;
+pub(super) const MOST_SAMPLES: i64 = stridegate_engine::matching::MOST_SAMPLES as i64;
 
 /// An enrollment that is not finished in this time is abandoned.
 pub(super) const LIFETIME: Micros = DAY;
