@@ -22,7 +22,11 @@ pub mod stride;
 mod tree;
 pub mod trust;
 
-pub use position::{BodyPart, Position, UnknownPosition};
+pub use position::{BodyPart, Position, Side, UnknownPosition};
+
+/// Raise this whenever a change makes stored models wrong, or alters the fields of a model or of an
+/// open stream. Models are then rebuilt from their signals.
+pub const VERSION: u32 = 2;
 
 /// An instant or a length of time, in microseconds.
 pub type Micros = i64;

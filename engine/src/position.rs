@@ -28,7 +28,7 @@ pub enum BodyPart {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-enum Side {
+pub enum Side {
     Left,
     Right,
 }
@@ -55,6 +55,14 @@ const PARTS: [(BodyPart, &str); 11] = [
 ];
 
 impl Position {
+    pub fn new(part: BodyPart, side: Option<Side>) -> Self {
+        Self { part, side }
+    }
+
+    pub fn side(self) -> Option<Side> {
+        self.side
+    }
+
     pub fn part(self) -> BodyPart {
         self.part
     }

@@ -3,9 +3,7 @@
 //! That lets a caller try movement and see the outcome, so every answer but accept is a failure. A
 //! subject's inline calls share one [`Device`], of which they use the lockout and the sketch.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Device, Scoring, Situation};
+use super::{AnsweredCall, Device, Scoring, Situation};
 use crate::{
     signal::Recording,
     trust::{Answer, Decision, Reason, observe},
@@ -15,7 +13,7 @@ use crate::{
 const REMEMBERED: usize = 16;
 
 /// Tells a call that is made again from a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct CallDigests {
     /// Of the idempotency key, and of whose it is.
     pub key: [u8; 32],
@@ -65,8 +63,10 @@ impl Device {
             Decision::Accept => self.status.lockout.count_success(situation.other_devices, situation.now),
             _ => self.status.lockout.count_failure(situation.other_devices, situation.now),
         }
-        self.inline_answers.extend(call.map(|call| (call, answer.clone())));
-        self.inline_answers.drain(..self.inline_answers.len().saturating_sub(REMEMBERED));
+        if let Some(CallDigests { key, request }) = call {
+            self.inline_calls.push(AnsweredCall { key, request, answer: answer.clone() });
+        }
+        self.inline_calls.drain(..self.inline_calls.len().saturating_sub(REMEMBERED));
         Ok(InlineAnswer { answer, is_repeated: false })
     }
 
@@ -77,15 +77,14 @@ impl Device {
         situation: &Situation,
     ) -> Result<Option<Answer>, KeyReused> {
         let Some(call) = call else { return Ok(None) };
-        let Some((earlier, answer)) =
-            self.inline_answers.iter().rfind(|(earlier, _)| earlier.key == call.key)
-        else {
+        let Some(earlier) = self.inline_calls.iter().rfind(|earlier| earlier.key == call.key) else {
             return Ok(None);
         };
         if earlier.request != call.request {
             return Err(KeyReused);
         }
-        let is_fresh = answer.newest.is_none_or(|newest| situation.now - newest <= situation.policy.max_age);
-        Ok(is_fresh.then(|| answer.clone()))
+        let is_fresh =
+            earlier.answer.newest.is_none_or(|newest| situation.now - newest <= situation.policy.max_age);
+        Ok(is_fresh.then(|| earlier.answer.clone()))
     }
 }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Micros, signal::Recording};
 
 /// Streams that are remembered of one device.
@@ -12,10 +10,10 @@ pub(super) const MOST_STREAMS: usize = 16;
 const MOST_HOLES: usize = 8;
 
 /// A device's streams, the most recently used last.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct SequenceLog(pub Vec<StreamLog>);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct StreamLog {
     pub id: String,
     pub next: u64,

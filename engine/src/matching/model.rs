@@ -11,16 +11,13 @@ use super::{
     enrollment::{FoundStride, usable_seconds},
 };
 use crate::{
-    BodyPart, Position,
+    BodyPart, Position, VERSION,
     lanes::WIDTH,
     population::Population,
     signal::Run,
     stride::{Activity, Pace, Stride},
     trust::{Pairing, Sketch},
 };
-
-/// Raise this whenever a change to the engine makes stored models wrong.
-const METHOD_VERSION: u32 = 2;
 
 /// Strides averaged into one typical stride, at least.
 const STRIDES_A_CLUSTER: usize = 2;
@@ -127,7 +124,7 @@ impl Model {
         let allows_lone = pairings.is_empty() || enrollment.began_with_a_lone_position();
         let lone = enrolled.filter(|position| allows_lone && !paired.contains(&position.family())).collect();
         let population = population.id();
-        Ok(Self { method, method_version: METHOD_VERSION, population, templates, pairings, lone, sketch })
+        Ok(Self { method, method_version: VERSION, population, templates, pairings, lone, sketch })
     }
 
     pub fn method(&self) -> Method {
@@ -136,7 +133,7 @@ impl Model {
 
     /// Whether this engine made the model, with this population model.
     pub fn is_made_for(&self, population: &Population) -> bool {
-        self.method_version == METHOD_VERSION && self.population == population.id()
+        self.method_version == VERSION && self.population == population.id()
     }
 
     /// The versions of the method and of the population model that made it.

@@ -24,10 +24,11 @@ const VOUCHED_TICKS: usize = 300 * RATE;
 /// An unbroken stretch of one position's signal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    first: i64,
-    /// Three little-endian `i16` a tick.
+    /// The tick that it begins with.
+    pub first: i64,
+    /// Three little-endian `i16` a tick, in hundredths of m/s².
     #[serde(with = "serde_bytes")]
-    packed: Vec<u8>,
+    pub packed: Vec<u8>,
 }
 
 /// A resampled recording: positions on one clock.

@@ -84,6 +84,11 @@ impl Track {
         Ok(track)
     }
 
+    /// From the samples of an earlier track, which need no second check.
+    pub fn restored(position: Position, samples: Vec<Sample>) -> Self {
+        Self { position, samples }
+    }
+
     pub fn position(&self) -> Position {
         self.position
     }

@@ -1,6 +1,9 @@
 //! What Verify says.
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::value::{self, StrDeserializer},
+};
 
 use crate::{Micros, Position};
 
@@ -13,6 +16,7 @@ pub enum Decision {
 
 /// Why the answer is what it is. Each reason belongs to one [`Decision`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reason {
     Match,
     Mismatch,
@@ -59,27 +63,9 @@ impl Decision {
 }
 
 impl Reason {
-    pub const ALL: [Self; 15] = [
-        Self::Match,
-        Self::Mismatch,
-        Self::Locked,
-        Self::Suspended,
-        Self::NoEvidence,
-        Self::NoMovement,
-        Self::TooOld,
-        Self::TooLittle,
-        Self::Uncertain,
-        Self::TooFewPositions,
-        Self::OutOfStep,
-        Self::Replay,
-        Self::UnenrolledActivity,
-        Self::UnenrolledPosition,
-        Self::GravityMismatch,
-    ];
-
     /// The reverse of [`Self::name`].
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|reason| reason.name() == name)
+        Self::deserialize(StrDeserializer::<value::Error>::new(name)).ok()
     }
 
     pub fn decision(self) -> Decision {

@@ -16,7 +16,7 @@ const TRAIL_START: Micros = 3 * SECOND / 2;
 
 /// One scored window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct ScoredWindow {
+pub struct ScoredWindow {
     /// When the window ended.
     pub at: Micros,
     /// The ticks before `at` that this window stands for, and no other.
@@ -53,9 +53,9 @@ pub struct Observation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// In order of time, then position.
-    pub(super) windows: Vec<ScoredWindow>,
-    pub(super) heard: Micros,
-    pub(super) obstacle: Option<Reason>,
+    pub windows: Vec<ScoredWindow>,
+    pub heard: Micros,
+    pub obstacle: Option<Reason>,
 }
 
 impl ScoredWindow {

@@ -17,25 +17,36 @@ const MATCHED: Micros = 4 * SECOND;
 /// A lookalike is accepted now and then. Only the subject is accepted for this share of a walk.
 const LEAST_SHARE: f32 = 0.8;
 
-/// The stretches to learn of all that a device sent during a vouch; none unless it is the subject's
+#[derive(Debug, thiserror::Error)]
+pub enum Unlearnable {
+    #[error("part of the movement does not match the subject")]
+    Mismatch,
+    #[error("Verify accepted only {matched_seconds:.0} s of the {walked_seconds:.0} s that were walked")]
+    TooLittleAccepted { matched_seconds: f32, walked_seconds: f32 },
+}
+
+/// The stretches to learn of all that a device sent during a vouch, if it is the subject's
 /// throughout. `accepted` is the part that was accepted as it came, when replays could be told.
 pub fn learnable(
     sent: &[Recording],
     accepted: &[Recording],
     matcher: &Matcher,
     policy: &Policy,
-) -> Option<Vec<Take>> {
+) -> Result<Vec<Take>, Unlearnable> {
     let mut walked_seconds = 0.0;
     for recording in sent {
         let seen = observe_alone(recording, matcher);
         if seen.usable && seen.resembles() != Some(true) {
-            return None;
+            return Err(Unlearnable::Mismatch);
         }
         walked_seconds += seen.seconds();
     }
     let takes: Vec<_> = accepted.iter().map(|recording| matching_part(recording, matcher, policy)).collect();
     let matched_seconds = takes.iter().map(Take::ticks).sum::<usize>() as f32 / RATE as f32;
-    (matched_seconds >= ENOUGH_SECONDS.max(LEAST_SHARE * walked_seconds)).then_some(takes)
+    if matched_seconds < ENOUGH_SECONDS.max(LEAST_SHARE * walked_seconds) {
+        return Err(Unlearnable::TooLittleAccepted { matched_seconds, walked_seconds });
+    }
+    Ok(takes)
 }
 
 /// What matches under `policy` and under the shipped default, which an operator cannot loosen.
@@ -91,7 +102,7 @@ mod tests {
         let matcher = Matcher::new(0, Arc::new(model), Arc::default(), population).unwrap();
         let is_learned = |accepted| {
             learnable(&[walker.walk(100.0..160.0)], &[walker.walk(accepted)], &matcher, &Policy::default())
-                .is_some()
+                .is_ok()
         };
         assert!(is_learned(105.0..160.0) && !is_learned(120.0..160.0));
     }

@@ -14,14 +14,15 @@ mod stream;
 mod summary;
 
 pub use answer::{Answer, Decision, PositionAnswer, Reason};
-pub use evidence::{Evidence, Observation};
+pub use evidence::{Evidence, Observation, ScoredWindow};
 pub use forgetting::{Backlog, PAGE_BYTES};
-pub use learning::learnable;
+pub use learning::{Unlearnable, learnable};
 pub use policy::Policy;
-pub use replay::{Memory, PRINT_BYTES, Sketch};
-pub(crate) use step::{Pairing, StepPhase};
+pub use replay::{Memory, PRINT_BYTES, Sketch, Strand};
+pub(crate) use step::Pairing;
+pub use step::StepPhase;
 pub use stream::StreamScorer;
-pub use summary::Summary;
+pub use summary::{PositionEvidence, ScoreSum, Summary};
 
 use crate::{Micros, SECOND, matching::Matcher, signal::Recording};
 

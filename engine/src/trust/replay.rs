@@ -51,13 +51,14 @@ pub(super) struct Trail {
 /// Remembered movement: one print a second for each position. No signal can be rebuilt from it,
 /// as it has no phases.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sketch(Vec<Strand>);
+pub struct Sketch(pub Vec<Strand>);
 
+/// One position's prints, oldest first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Strand {
-    position: Position,
+pub struct Strand {
+    pub position: Position,
     #[serde(with = "serde_bytes")]
-    prints: Vec<u8>,
+    pub prints: Vec<u8>,
 }
 
 /// All that is remembered of a subject besides their enrollment.

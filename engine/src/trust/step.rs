@@ -36,9 +36,9 @@ static TURNS: LazyLock<[Complex32; 256]> =
 
 /// The period of a window, and the phases of its vertical movement in 256ths of a turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct StepPhase {
-    period: f32,
-    phases: [u8; ORDERS],
+pub struct StepPhase {
+    pub period: f32,
+    pub phases: [u8; ORDERS],
 }
 
 /// Two positions that were enrolled together, and how they kept step in each way of moving.
@@ -54,13 +54,13 @@ pub(crate) struct Pairing {
 struct Timing([[f32; 2]; ORDERS]);
 
 impl StepPhase {
-    pub fn of(stride: &Harmonics) -> Self {
+    pub(crate) fn of(stride: &Harmonics) -> Self {
         let phase = |k: usize| (stride.motion[2][k].arg() / TAU * 256.0 + 256.5) as u32 as u8;
         Self { period: stride.pace.period, phases: std::array::from_fn(phase) }
     }
 
     /// The phase as it would be found `seconds` later.
-    pub fn after(self, seconds: f32) -> Self {
+    pub(crate) fn after(self, seconds: f32) -> Self {
         let turn = |k: usize| (256.0 * (k + 1) as f32 * seconds / self.period) as i32 as u8;
         Self { phases: std::array::from_fn(|k| self.phases[k].wrapping_add(turn(k))), ..self }
     }

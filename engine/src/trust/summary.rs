@@ -32,17 +32,17 @@ const REPLAYED_SHARE: f32 = 0.3;
 /// Small enough to read for every Verify, and complete without the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
-    pub(super) heard: Micros,
-    pub(super) obstacle: Option<Reason>,
-    pub(super) positions: Vec<PositionEvidence>,
-    pub(super) in_step: Vec<[Position; 2]>,
+    pub heard: Micros,
+    pub obstacle: Option<Reason>,
+    pub positions: Vec<PositionEvidence>,
+    pub in_step: Vec<[Position; 2]>,
     /// Whether more positions make the method surer. The published ones err alike at all of them.
-    positions_add_up: bool,
+    pub positions_add_up: bool,
 }
 
 /// One position's evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct PositionEvidence {
+pub struct PositionEvidence {
     pub position: Position,
     pub needs_companion: bool,
     pub newest: Micros,
@@ -55,9 +55,9 @@ pub(super) struct PositionEvidence {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct ScoreSum {
-    sum: f32,
-    weight: f32,
+pub struct ScoreSum {
+    pub sum: f32,
+    pub weight: f32,
     pub seconds: f32,
 }
 
