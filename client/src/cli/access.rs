@@ -124,6 +124,11 @@ impl Token {
                 rate_limit,
                 expires_in,
             } => {
+                let has_scope = all_subjects || !subjects.is_empty();
+                anyhow::ensure!(
+                    role != "gateway" || has_scope,
+                    "a gateway needs a scope: --subject ID, or --all-subjects"
+                );
                 let (role, rate_limit) =
                     (api::Role::named(&role).unwrap_or_default().into(), rate_limit.unwrap_or(0));
                 let token = api::Token {

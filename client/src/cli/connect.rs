@@ -67,7 +67,7 @@ impl Connect {
             .await?;
         ensure!(
             health.get_ref().status() == ServingStatus::Serving,
-            "the server runs, but its database does not answer; see its log"
+            "the server runs, but cannot serve its database; see its log"
         );
         out.result(serde_json::json!({ "serving": true }), "serving")
     }

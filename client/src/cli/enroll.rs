@@ -297,7 +297,10 @@ impl Enrollment {
                         ]
                     },
                 );
-                out.result(json::of(&open), table)
+                match &*open.held_because {
+                    "" => out.result(json::of(&open), table),
+                    why => out.result(json::of(&open), format!("{}\n\n{table}", describe_held(why))),
+                }
             }
             Self::Finish { subject, override_reason } => {
                 let override_reason = override_reason.unwrap_or_default();
@@ -416,4 +419,8 @@ fn messages(recordings: Vec<Recording>) -> (Vec<api::Recording>, f64) {
         }
     }
     (messages, 1.0 - share)
+}
+
+pub fn describe_held(why: &str) -> String {
+    format!("A vouch is held: {why}. End it with `stridegate enrollment abandon`, or `finish --override`.")
 }

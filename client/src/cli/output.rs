@@ -51,12 +51,24 @@ impl Output {
     pub fn error(self, error: anyhow::Error) {
         let call = error.downcast_ref::<tonic::Status>().cloned().map(stridegate::Error::from);
         let call = call.or_else(|| error.downcast_ref::<stridegate::Error>().cloned());
-        let message = call.as_ref().map_or_else(|| format!("{error:#}"), ToString::to_string);
+        let message = call.as_ref().map_or_else(|| format!("{error:#}"), with_advice);
         match self.json {
             true => self.note(json!({ "error": message, "reason": call.map(|call| call.reason()) })),
             false => self.note(format!("error: {message}")),
         }
     }
+}
+
+/// The server names no command, so the one that helps is added here.
+fn with_advice(error: &stridegate::Error) -> String {
+    let advice = match &*error.reason() {
+        "BAD_TOKEN" => "an admin's own: `stridegate-server reset-admin-token`",
+        "FORBIDDEN" => "see `stridegate token create --help` and `stridegate token scope --help`",
+        "ALREADY_ENROLLED" => "--add or --replace",
+        "ADDITION_MISMATCH" => "--override REASON",
+        _ => return error.to_string(),
+    };
+    format!("{error} ({advice})")
 }
 
 /// Columns without rules. The first row is the header.

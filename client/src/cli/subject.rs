@@ -7,7 +7,7 @@ use serde_json::json;
 use stridegate::{Client, api};
 
 use crate::{
-    enroll::describe_model,
+    enroll::{describe_held, describe_model},
     json,
     output::{self, Output},
     pages,
@@ -50,6 +50,8 @@ pub enum Subject {
         #[arg(long, value_name = "VERSION")]
         to: Option<u32>,
     },
+    /// Give the subject a new encryption key
+    Rekey { subject: String },
     /// Print all that is held about the subject, as JSON
     Export { subject: String },
     /// Delete the subject for good
@@ -122,6 +124,10 @@ impl Subject {
                     .await?
                     .into_inner();
                 out.result(json::of(&rolled), format!("The model is version {} now.", rolled.version))
+            }
+            Self::Rekey { subject } => {
+                service.replace_key(api::ReplaceKeyRequest { subject: subject.clone() }).await?;
+                done(&subject, "Replaced the key of")
             }
             Self::Export { subject } => {
                 let mut parts =
@@ -204,7 +210,9 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
         answer.decision().name(),
         explain(&answer)
     )];
-    if shown.enrollment_open {
+    if !shown.vouch_held_because.is_empty() {
+        sections.push(describe_held(&shown.vouch_held_because));
+    } else if shown.enrollment_open {
         sections.push("An enrollment is open; see `stridegate enrollment show`.".into());
     }
     sections.extend(shown.model.as_ref().map(describe_model));
