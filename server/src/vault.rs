@@ -1,57 +1,32 @@
 //! Encrypts whatever describes a person's movement.
 //!
 //! The master key wraps one key for each subject, and that key seals the subject's data with
-//! AES-256-GCM. A sealed value is `format ‖ nonce ‖ ciphertext ‖ tag`. The format, the subject and
+//! AES-256-GCM. A sealed value is `version ‖ nonce ‖ ciphertext ‖ tag`. The version, the subject and
 //! the [`Place`] are authenticated with it, so a value that is moved elsewhere does not open.
+//!
+//! Nonces are random, so a key may seal 2³² values. A subject's key is replaced long before that.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use rand::RngExt;
-use serde::{Serialize, de::DeserializeOwned};
-use stridegate_engine::signal::{Signal, Take};
 use zeroize::Zeroizing;
 
 use crate::{
     error::{Error, Result},
-    store::subjects::SubjectRow,
+    store::format::{Place, Stored},
 };
 
-const USUAL_SIZE: usize = 4096;
 const KEY_BYTES: usize = 32;
 const HEADER: usize = 1 + NONCE_LEN;
+const USUAL_SIZE: usize = 4096;
 
-/// Where a sealed value belongs. The order of these is part of the stored format.
-#[derive(Clone, Copy, Serialize)]
-pub enum Place<'a> {
-    KeyCheck,
-    SubjectKey { subject: i64 },
-    SigningKey { id: &'a str },
-    Signal { version: i32 },
-    Model { version: i32 },
-    EnrollmentPart { enrollment: &'a str, take: &'a str },
-    SketchPage,
-    Device { gateway: &'a str, name: &'a str, column: Column },
-    EnrolledSketch,
-}
+/// The version of what the master key wraps, which is raw bytes.
+const WRAPPED: u8 = 1;
 
-impl Place<'_> {
-    /// The version in which its values are written.
-    fn format(self) -> u8 {
-        if matches!(self, Self::Signal { .. }) { 2 } else { 1 }
-    }
-}
+pub struct MasterKey(Cipher);
 
-#[derive(Clone, Copy, Serialize)]
-pub enum Column {
-    Summary,
-    State,
-    Sketch,
-    Tails,
-}
+pub struct SubjectKey(Cipher);
 
-pub struct MasterKey(Key);
-
-pub struct Key {
-    cipher: LessSafeKey,
+struct Cipher {
+    key: LessSafeKey,
     /// Zero for the master key.
     subject: i64,
 }
@@ -59,12 +34,12 @@ pub struct Key {
 impl MasterKey {
     /// The text of a new key file.
     pub fn generate() -> Zeroizing<String> {
-        Zeroizing::new(hex::encode(Zeroizing::new(rand::rng().random::<[u8; KEY_BYTES]>())))
+        Zeroizing::new(hex::encode(random_key()))
     }
 
     /// None unless `text` is 64 hexadecimal digits.
     pub fn parse(text: &str) -> Option<Self> {
-        Key::new(&Zeroizing::new(hex::decode(text.trim()).ok()?), 0).ok().map(Self)
+        Cipher::new(&Zeroizing::new(hex::decode(text.trim()).ok()?), 0).ok().map(Self)
     }
 
     /// A value by which [`Self::check`] knows this key again.
@@ -78,82 +53,87 @@ impl MasterKey {
 
     /// A new key for `subject`, wrapped.
     pub fn new_subject_key(&self, subject: i64) -> Result<Vec<u8>> {
-        self.wrap(Place::SubjectKey { subject }, &*Zeroizing::new(rand::rng().random::<[u8; KEY_BYTES]>()))
+        self.wrap(Place::SubjectKey { subject }, &*random_key())
     }
 
-    pub fn key_of(&self, subject: &SubjectRow) -> Result<Key> {
-        Key::new(&self.unwrap(Place::SubjectKey { subject: subject.id }, &subject.wrapped_key)?, subject.id)
+    pub fn subject_key(&self, subject: i64, wrapped: &[u8]) -> Result<SubjectKey> {
+        Cipher::new(&self.unwrap(Place::SubjectKey { subject }, wrapped)?, subject).map(SubjectKey)
     }
 
     pub fn wrap(&self, place: Place, secret: &[u8]) -> Result<Vec<u8>> {
-        self.0.encrypt(place, [&[0; HEADER], secret].concat())
+        self.0.encrypt(WRAPPED, place, [&[0; HEADER], secret].concat())
     }
 
     pub fn unwrap(&self, place: Place, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-        self.0.decrypt(place, wrapped).map(Zeroizing::new)
+        Ok(Zeroizing::new(self.0.decrypt(place, wrapped)?.1))
     }
 }
 
-impl Key {
-    pub fn seal(&self, place: Place, value: &impl Serialize) -> Result<Vec<u8>> {
+impl SubjectKey {
+    pub fn seal<T: Stored>(&self, place: Place, value: &T) -> Result<Vec<u8>> {
         let mut buffer = Vec::with_capacity(USUAL_SIZE);
         buffer.resize(HEADER, 0);
-        self.encrypt(place, postcard::to_extend(value, buffer).map_err(Error::internal)?)
+        self.0.encrypt(T::VERSION, place, value.encode(buffer)?)
     }
 
-    pub fn open<T: DeserializeOwned>(&self, place: Place, sealed: &[u8]) -> Result<T> {
-        postcard::from_bytes(&self.decrypt(place, sealed)?).map_err(|_| Error::Unreadable)
+    pub fn open<T: Stored>(&self, place: Place, sealed: &[u8]) -> Result<T> {
+        let (version, bytes) = self.0.decrypt(place, sealed)?;
+        T::decode(version, &bytes)
     }
 
-    pub fn open_signal(&self, version: i32, sealed: &[u8]) -> Result<Signal> {
-        let place = Place::Signal { version };
-        if sealed.first() != Some(&1) {
-            return self.open(place, sealed);
-        }
-        let takes: Vec<_> = self.open(place, sealed)?;
-        Ok(Signal {
-            takes: takes.into_iter().map(|positions| Take { positions, ..Take::default() }).collect(),
-        })
+    pub fn opens(&self, place: Place, sealed: &[u8]) -> bool {
+        self.0.decrypt(place, sealed).is_ok()
     }
 
+    /// The same bytes, in the same version, under `new`.
+    pub fn reseal(&self, place: Place, sealed: &[u8], new: &Self) -> Result<Vec<u8>> {
+        let (version, bytes) = self.0.decrypt(place, sealed)?;
+        new.0.encrypt(version, place, [&[0; HEADER], &bytes[..]].concat())
+    }
+}
+
+impl Cipher {
     fn new(bytes: &[u8], subject: i64) -> Result<Self> {
         let key = UnboundKey::new(&AES_256_GCM, bytes).map_err(|_| Error::Unreadable)?;
-        Ok(Self { cipher: LessSafeKey::new(key), subject })
+        Ok(Self { key: LessSafeKey::new(key), subject })
     }
 
     /// `buffer` holds room for the header, and then the plain text.
-    fn encrypt(&self, place: Place, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
-        let nonce: [u8; NONCE_LEN] = rand::rng().random();
+    fn encrypt(&self, version: u8, place: Place, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
+        let nonce: [u8; NONCE_LEN] = rand::random();
         let (header, text) = buffer.split_at_mut(HEADER);
-        header[0] = place.format();
+        header[0] = version;
         header[1..].copy_from_slice(&nonce);
-        let tag = self.cipher.seal_in_place_separate_tag(
+        let tag = self.key.seal_in_place_separate_tag(
             Nonce::assume_unique_for_key(nonce),
-            self.binding(place.format(), place)?,
+            self.binding(version, place)?,
             text,
         );
         buffer.extend(tag.map_err(Error::internal)?.as_ref());
         Ok(buffer)
     }
 
-    fn decrypt(&self, place: Place, sealed: &[u8]) -> Result<Vec<u8>> {
-        let Some(([format, nonce @ ..], text)) = sealed.split_first_chunk::<HEADER>() else {
-            return Err(Error::Unreadable);
-        };
+    /// The value's version, and its bytes.
+    fn decrypt(&self, place: Place, sealed: &[u8]) -> Result<(u8, Vec<u8>)> {
+        let ([version, nonce @ ..], text) = sealed.split_first_chunk::<HEADER>().ok_or(Error::Unreadable)?;
         let mut text = text.to_vec();
-        let opened = self.cipher.open_in_place(
+        let opened = self.key.open_in_place(
             Nonce::assume_unique_for_key(*nonce),
-            self.binding(*format, place)?,
+            self.binding(*version, place)?,
             &mut text,
         );
         let length = opened.map_err(|_| Error::Unreadable)?.len();
         text.truncate(length);
-        Ok(text)
+        Ok((*version, text))
     }
 
-    fn binding(&self, format: u8, place: Place) -> Result<Aad<Vec<u8>>> {
-        postcard::to_stdvec(&(format, self.subject, place)).map(Aad::from).map_err(Error::internal)
+    fn binding(&self, version: u8, place: Place) -> Result<Aad<Vec<u8>>> {
+        postcard::to_stdvec(&(version, self.subject, place)).map(Aad::from).map_err(Error::internal)
     }
+}
+
+fn random_key() -> Zeroizing<[u8; KEY_BYTES]> {
+    Zeroizing::new(rand::random())
 }
 
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
@@ -161,7 +141,31 @@ pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     std::array::from_fn(|index| digest.as_ref()[index])
 }
 
-/// A random name that will not occur again.
-pub fn unique_id() -> String {
-    hex::encode(rand::rng().random::<[u8; 8]>())
+#[cfg(test)]
+mod tests {
+    use stridegate_engine::trust::Sketch;
+
+    use super::*;
+
+    fn key(master: &MasterKey, subject: i64) -> SubjectKey {
+        master.subject_key(subject, &master.new_subject_key(subject).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_value_opens_only_unchanged_in_its_place_under_its_key() {
+        let master = MasterKey::parse(&MasterKey::generate()).unwrap();
+        let (old, new) = (key(&master, 1), key(&master, 1));
+        let sealed = old.seal(Place::SketchPage, &Sketch::default()).unwrap();
+        assert!(old.opens(Place::SketchPage, &sealed));
+        assert!(!old.opens(Place::EnrolledSketch, &sealed) && !new.opens(Place::SketchPage, &sealed));
+        for index in 0..sealed.len() {
+            let mut changed = sealed.clone();
+            changed[index] ^= 1;
+            assert!(!old.opens(Place::SketchPage, &changed), "byte {index}");
+        }
+
+        let resealed = old.reseal(Place::SketchPage, &sealed, &new).unwrap();
+        assert!(new.opens(Place::SketchPage, &resealed) && !old.opens(Place::SketchPage, &resealed));
+        assert!(master.subject_key(2, &master.new_subject_key(1).unwrap()).is_err());
+    }
 }

@@ -1,0 +1,97 @@
+//! What the engine works out, and can do without: a model, which is rebuilt from its signal, and the
+//! unscored seconds of a device's streams.
+//!
+//! These alone are stored as the engine's own types. The engine's version comes first, and what another
+//! version wrote is never decoded.
+
+use serde::{Serialize, de::DeserializeOwned};
+use stridegate_engine::VERSION;
+
+use super::stored::{Stored, read, write};
+use crate::error::{Error, Result};
+
+/// None if another engine made it.
+pub struct Derived<T>(pub Option<T>);
+
+impl<T> Default for Derived<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Stored for Derived<T> {
+    const VERSION: u8 = 2;
+
+    fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        write(&(VERSION, &self.0), bytes)
+    }
+
+    fn decode(version: u8, bytes: &[u8]) -> Result<Self> {
+        match version {
+            2 if read::<u32>(bytes)? == VERSION => Ok(Self(read::<(u32, _)>(bytes)?.1)),
+            1 | 2 => Ok(Self(None)),
+            _ => Err(Error::Unreadable),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use itertools::Itertools;
+    use serde_json::Value;
+    use stridegate_engine::{
+        BodyPart,
+        device::{Analysis, Batch, Device, Scoring, Situation},
+        matching::{EnrolledStrides, Matcher, Method, Model},
+        population::Population,
+        signal::Signal,
+        simulate::Walker,
+    };
+
+    use super::*;
+
+    #[test]
+    fn what_another_engine_wrote_is_not_decoded() {
+        let other = write(&(VERSION + 1, "anything"), Vec::new()).unwrap();
+        assert!(Derived::<Model>::decode(2, &other).unwrap().0.is_none());
+        assert!(Derived::<Model>::decode(1, b"anything").unwrap().0.is_none());
+    }
+
+    /// The names of the fields in their order, and the kind of each value.
+    fn shape(value: &Value) -> String {
+        match value {
+            Value::Object(fields) => format!(
+                "{{{}}}",
+                fields.iter().map(|(name, value)| format!("{name}:{}", shape(value))).join(",")
+            ),
+            Value::Array(items) => format!("[{}]", items.iter().map(shape).dedup().join(",")),
+            Value::Number(number) if number.is_f64() => "float".into(),
+            Value::Number(_) => "integer".into(),
+            _ => "other".into(),
+        }
+    }
+
+    #[test]
+    fn a_change_to_a_derived_type_comes_with_a_new_engine_version() {
+        let (walker, population) =
+            (Walker::new(1, [BodyPart::Pocket, BodyPart::Wrist]), Population::shipped());
+        let enrollment = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..20.0)]), &population);
+        let model = Arc::new(Model::train(&enrollment, Method::Stride, &[], &population).unwrap());
+        let matcher = Matcher::new(0, model.clone(), Arc::default(), population).unwrap();
+        let batch = Batch { stream: String::new(), sequence: 0, samples: walker.walk(30.0..40.0) };
+        let mut device = Device::default();
+        device.receive(&batch, &Analysis::Score(Scoring::alone(&matcher)), &Situation::default()).unwrap();
+
+        let shape = shape(&serde_json::json!([model, device.streams]));
+        let digest = hex::encode(
+            &aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, shape.as_bytes()).as_ref()[..4],
+        );
+        assert_eq!(
+            (VERSION, &*digest),
+            (2, "520d1f81"),
+            "raise the engine's VERSION, and note the new digest here"
+        );
+    }
+}
