@@ -1,5 +1,16 @@
 -- From the schema of 0.1.0. Like every migration it is one transaction, so it is done whole or not at all.
 
+-- The new name also stops a server of 0.1.0 that is still running: it can confirm no token.
+ALTER TABLE settings RENAME access_epoch TO rules_epoch;
+
+-- One row: what the models are made with. Servers that have the same keep the pulse moving.
+CREATE TABLE engine (
+    single boolean PRIMARY KEY DEFAULT true CHECK (single),
+    version integer NOT NULL,
+    population bigint NOT NULL,
+    pulse bigint NOT NULL DEFAULT 0
+);
+
 -- A verifier gets assertions only for the audiences that it was given.
 ALTER TABLE tokens ADD audiences text[] NOT NULL DEFAULT '{}';
 
@@ -17,12 +28,11 @@ WHERE action NOT LIKE 'token.%' AND action NOT LIKE 'policy.%' AND action NOT LI
 -- An erasure takes the name out of every scope. The tokens that had it are still told of that.
 ALTER TABLE changes ADD also_told text[] NOT NULL DEFAULT '{}';
 
--- Models are rebuilt from their signals as they are needed. Vouches push out only their own versions.
+-- Vouches push out only their own versions.
 ALTER TABLE models ADD vouched boolean NOT NULL DEFAULT false;
-UPDATE models SET model = NULL;
 
--- Samples that did not fit, and whether a gateway's batch was accepted as it came.
-ALTER TABLE enrollments ADD dropped bigint NOT NULL DEFAULT 0;
+-- Samples that did not fit, why a vouch is held, and whether a gateway's batch was accepted as it came.
+ALTER TABLE enrollments ADD dropped bigint NOT NULL DEFAULT 0, ADD held_because text NOT NULL DEFAULT '';
 ALTER TABLE enrollment_parts ADD accepted boolean NOT NULL DEFAULT false;
 
 -- Movement that was enrolled but is not in the present model: thinned away, replaced or rolled back.
@@ -36,8 +46,12 @@ ALTER TABLE enrolled_sketches ALTER sketch SET STORAGE EXTERNAL;
 ALTER TABLE subjects
     ADD first_page bigint NOT NULL DEFAULT 0,
     ADD backlog_pages real NOT NULL DEFAULT 0,
-    ADD backlog_at bigint NOT NULL DEFAULT 0;
+    ADD backlog_at bigint NOT NULL DEFAULT 0,
+    -- With the sum of their devices' revisions, the writes under the subject's key.
+    ADD key_writes_offset bigint NOT NULL DEFAULT 0;
 
+ALTER TABLE devices RENAME tails TO streams;
+ALTER TABLE devices RENAME has_tails TO has_streams;
 ALTER TABLE devices
     ADD has_matched boolean NOT NULL DEFAULT false,
     ADD gateway_locked_until bigint NOT NULL DEFAULT 0,
@@ -49,6 +63,4 @@ UPDATE devices d SET
         WHERE s.id = d.subject AND c.device = d.gateway || '/' || d.name AND c.decision = 'accept'),
     orphaned = gateway <> '' AND NOT EXISTS (
         SELECT FROM tokens t, subjects s
-        WHERE t.name = d.gateway COLLATE "C" AND s.id = d.subject AND (t.all_subjects OR s.name = ANY (t.subjects))),
-    -- The few seconds that a stream had not yet scored.
-    tails = NULL, has_tails = false;
+        WHERE t.name = d.gateway COLLATE "C" AND s.id = d.subject AND (t.all_subjects OR s.name = ANY (t.subjects)));

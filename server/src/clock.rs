@@ -5,11 +5,7 @@ use std::sync::{
     atomic::{AtomicI64, Ordering},
 };
 
-use stridegate_engine::{Micros, SECOND};
-
-pub(crate) const MINUTE: Micros = 60 * SECOND;
-pub(crate) const HOUR: Micros = 60 * MINUTE;
-pub(crate) const DAY: Micros = 24 * HOUR;
+use stridegate_engine::Micros;
 
 #[derive(Clone, Debug, Default)]
 pub struct Clock {

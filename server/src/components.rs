@@ -1,149 +1,179 @@
-//! What the server does, between the API and the store.
-//!
-//! Each operation takes a [`Grant`], which only an authorised caller can obtain, and the store is
-//! private to them, so a handler that skips the check does not compile.
-
-mod access;
-mod assertions;
-mod audit;
-mod commit;
-mod device;
-mod enrollment;
-mod export;
-mod housekeeping;
-mod ingest;
-mod inline;
-mod models;
-mod permissions;
-mod policies;
-mod queue;
-mod scoring;
-mod subjects;
-mod text;
-mod tokens;
-mod training;
-mod verify;
-mod vouch;
-mod watch;
+//! Makes the server's components, and hands each what it uses.
 
 use std::sync::Arc;
 
-pub use access::{Caller, token_hash};
-pub use assertions::new_signing_key;
-pub use audit::{OFFLINE, SERVER, entry};
-pub use ingest::Upload;
-pub use permissions::{Grant, Permission, may};
-use stridegate_engine::population::Population;
-pub use tokens::new_admin_token;
-use tokio::sync::{Semaphore, oneshot};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use stridegate_engine::{DAY, Micros, population::Population};
 
 use crate::{
-    Clock,
-    error::{Error, Result},
+    admin::{AuditLog, Exports, Overviews, Policies, Retention, Subjects},
+    audit::DeferredAudit,
+    auth::{Access, SigningKeys, Tokens, quotas::SampleRoom},
+    clock::Clock,
+    enroll::{Enrollments, Finisher, Vouches},
+    ingest::{Intake, Worker},
     metrics::Metrics,
+    models::{self, Models, Trainer},
     settings::Tuning,
-    store::{Db, Store, subjects::SubjectRow},
+    store::Store,
     vault::MasterKey,
+    verify::{InlineVerifier, StatusReader, Verifier, Watches},
+    workers::{Processors, Workers},
 };
 
-pub struct App {
+/// Only the API's routers and housekeeping see all of them.
+pub struct Components {
     pub clock: Clock,
+    pub store: Store,
+    pub master: Arc<MasterKey>,
     pub metrics: Arc<Metrics>,
-    /// Cancelled when the server begins to stop. It ends the calls that never end by themselves.
-    pub closing: CancellationToken,
-    store: Store,
-    master: MasterKey,
-    population: Arc<Population>,
-    tuning: Tuning,
-    access: access::Access,
-    models: models::Cache,
-    ingest: ingest::Intake,
-    reads: verify::Reads,
-    verify_log: audit::VerifyLog,
-    watchers: Arc<Semaphore>,
-    processors: rayon::ThreadPool,
-    /// Cancelled when the last call is done. It ends the workers.
-    closed: CancellationToken,
-    workers: TaskTracker,
+    pub deferred_audit: Arc<DeferredAudit>,
+    pub access: Arc<Access>,
+    pub models: Arc<Models>,
+    pub tokens: Arc<Tokens>,
+    pub signing_keys: Arc<SigningKeys>,
+    pub intake: Arc<Intake>,
+    pub verifier: Arc<Verifier>,
+    pub watches: Arc<Watches>,
+    pub enrollments: Arc<Enrollments>,
+    pub vouches: Arc<Vouches>,
+    pub subjects: Arc<Subjects>,
+    pub overviews: Arc<Overviews>,
+    pub exports: Arc<Exports>,
+    pub policies: Arc<Policies>,
+    pub audit_log: Arc<AuditLog>,
+    pub retention: Retention,
 }
 
-impl App {
+impl Components {
     pub async fn start(
         store: Store,
         master: MasterKey,
         population: Arc<Population>,
         tuning: Tuning,
         clock: Clock,
-    ) -> anyhow::Result<Arc<Self>> {
-        let processors = rayon::ThreadPoolBuilder::new()
-            .thread_name(|index| format!("engine-{index}"))
-            // Scoring yields to Verify, which someone is waiting for.
-            .start_handler(|_| _ = rustix::process::nice(5))
-            .panic_handler(|_| {})
-            .build()?;
-        let app = Arc::new(Self {
-            access: access::Access::load(&store, &master).await?,
-            models: models::Cache::new(tuning.cache_mb),
-            ingest: ingest::Intake::new(processors.current_num_threads()),
-            reads: verify::Reads::new(),
-            verify_log: audit::VerifyLog::default(),
-            watchers: Arc::new(Semaphore::new(watch::MOST_WATCHERS)),
-            metrics: Arc::new(Metrics::new()),
-            closing: CancellationToken::new(),
-            closed: CancellationToken::new(),
-            workers: TaskTracker::new(),
-            processors,
+        workers: &Workers,
+    ) -> anyhow::Result<Self> {
+        let engine = models::own_engine(&population);
+        models::claim(&store, engine).await?;
+        let (master, metrics) = (Arc::new(master), Arc::new(Metrics::new()));
+        let (processors, room) = (Processors::start()?, SampleRoom::default());
+        let access = Arc::new(Access::load(store.clone(), master.clone(), clock.clone(), engine).await?);
+        let deferred_audit = Arc::new(DeferredAudit::new(store.clone()));
+        let statuses = StatusReader::start(&store, workers);
+
+        let trainer = Arc::new(Trainer {
+            store: store.clone(),
+            master: master.clone(),
+            population: population.clone(),
+            processors: processors.clone(),
+            clock: clock.clone(),
+        });
+        let models = Arc::new(Models::new(
+            store.clone(),
+            master.clone(),
+            trainer.clone(),
+            metrics.clone(),
+            tuning.cache_mb,
+        ));
+        let finisher = Arc::new(Finisher {
+            store: store.clone(),
+            master: master.clone(),
+            access: access.clone(),
+            models: models.clone(),
+            trainer: trainer.clone(),
+            processors: processors.clone(),
+            clock: clock.clone(),
+        });
+        let worker = Worker {
+            store: store.clone(),
+            master: master.clone(),
+            access: access.clone(),
+            models: models.clone(),
+            processors: processors.clone(),
+            metrics: metrics.clone(),
+            clock: clock.clone(),
+        };
+        let inline = InlineVerifier {
+            store: store.clone(),
+            master: master.clone(),
+            models: models.clone(),
+            room: room.clone(),
+            processors: processors.clone(),
+            clock: clock.clone(),
+        };
+
+        Ok(Self {
+            tokens: Arc::new(Tokens { store: store.clone(), access: access.clone(), clock: clock.clone() }),
+            signing_keys: Arc::new(SigningKeys {
+                store: store.clone(),
+                master: master.clone(),
+                access: access.clone(),
+                clock: clock.clone(),
+            }),
+            intake: Arc::new(Intake::start(worker, room.clone(), workers)),
+            verifier: Arc::new(Verifier {
+                statuses: statuses.clone(),
+                inline,
+                access: access.clone(),
+                master: master.clone(),
+                audit: deferred_audit.clone(),
+                metrics: metrics.clone(),
+                clock: clock.clone(),
+                issuer: tuning.issuer,
+            }),
+            watches: Arc::new(Watches::new(store.clone(), access.clone())),
+            enrollments: Arc::new(Enrollments {
+                store: store.clone(),
+                master: master.clone(),
+                finisher: finisher.clone(),
+                population,
+                room,
+                processors: processors.clone(),
+                clock: clock.clone(),
+            }),
+            vouches: Arc::new(Vouches { store: store.clone(), statuses, finisher, clock: clock.clone() }),
+            subjects: Arc::new(Subjects {
+                store: store.clone(),
+                master: master.clone(),
+                access: access.clone(),
+                models: models.clone(),
+                trainer: trainer.clone(),
+                clock: clock.clone(),
+            }),
+            overviews: Arc::new(Overviews {
+                store: store.clone(),
+                master: master.clone(),
+                access: access.clone(),
+                models: models.clone(),
+                clock: clock.clone(),
+            }),
+            exports: Arc::new(Exports {
+                store: store.clone(),
+                master: master.clone(),
+                trainer,
+                deferred_audit: deferred_audit.clone(),
+                processors,
+                clock: clock.clone(),
+            }),
+            policies: Arc::new(Policies {
+                store: store.clone(),
+                access: access.clone(),
+                clock: clock.clone(),
+            }),
+            audit_log: Arc::new(AuditLog { store: store.clone(), deferred: deferred_audit.clone() }),
+            retention: Retention {
+                store: store.clone(),
+                clock: clock.clone(),
+                evidence: Micros::from(tuning.evidence_days) * DAY,
+                audit: Micros::from(tuning.audit_days) * DAY,
+            },
+            clock,
             store,
             master,
-            population,
-            tuning,
-            clock,
-        });
-        app.start_ingest();
-        app.start_reads();
-        app.start_housekeeping();
-        Ok(app)
+            metrics,
+            deferred_audit,
+            access,
+            models,
+        })
     }
-
-    /// Call this once no request is in flight.
-    pub async fn stop(&self) {
-        self.closed.cancel();
-        self.workers.close();
-        self.workers.wait().await;
-        if let Err(error) = self.flush_verify_log().await {
-            tracing::error!(%error, "the last Verify calls are missing from the audit log");
-        }
-        self.store.close().await;
-    }
-
-    pub fn render_metrics(&self) -> Result<String> {
-        let (open, idle) = self.store.connections();
-        for (state, count) in [("busy", i64::from(open) - idle as i64), ("idle", idle as i64)] {
-            self.metrics.connections.get_or_create(&[("state", state)]).set(count);
-        }
-        self.metrics.cache_bytes.set(self.models.bytes() as i64);
-        self.metrics.render().map_err(Error::internal)
-    }
-
-    fn spawn(&self, worker: impl Future<Output = ()> + Send + 'static) {
-        self.workers.spawn(self.closed.clone().run_until_cancelled_owned(worker));
-    }
-
-    /// Runs `work` off the async threads.
-    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let (done, result) = oneshot::channel();
-        self.processors.spawn_fifo(move || {
-            if !done.is_closed() {
-                drop(done.send(work()));
-            }
-        });
-        result.await.map_err(|_| Error::internal("the engine panicked"))
-    }
-}
-
-/// The subject of this name or alias.
-async fn subject(db: &mut Db, name: &str) -> Result<SubjectRow> {
-    let found = crate::store::subjects::find(db, text::subject(name)?).await?;
-    found.ok_or_else(|| Error::UnknownSubject(name.to_owned()))
 }

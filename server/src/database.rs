@@ -3,12 +3,12 @@
 use std::{fs::File, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
-use sqlx::postgres::PgConnectOptions;
 use stridegate_engine::Micros;
 
 use crate::{
+    audit::{self, Entry, SERVER},
+    auth::{new_admin_token, new_signing_key},
     files::{self, Draft},
-    services::{SERVER, entry, new_admin_token, new_signing_key},
     settings::Storage,
     store::{self, Store},
     vault::MasterKey,
@@ -27,7 +27,7 @@ impl Database {
         let lock =
             (serving || storage.database_url.is_none()).then(|| lock(&storage.data_dir)).transpose()?;
         let Some(url) = &storage.database_url else { return Self::embedded(&storage.data_dir, lock).await };
-        let mut options: PgConnectOptions =
+        let mut options: store::Options =
             url.parse().map_err(|_| anyhow!("--database-url is not like postgres://USER@HOST/DATABASE"))?;
         if let Some(file) = &storage.database_password_file {
             options = options.password(files::read_secret(file)?.trim_end());
@@ -64,6 +64,16 @@ impl Database {
         Ok(())
     }
 
+    pub async fn upgrade(&self) -> anyhow::Result<()> {
+        store::schema::upgrade(&mut *self.store.connection().await?).await
+    }
+
+    /// Whether a server has ever started on it.
+    pub async fn is_in_use(&self) -> anyhow::Result<bool> {
+        let mut db = self.store.connection().await?;
+        Ok(store::schema::present(&mut db).await? > 0 && store::settings::key_check(&mut db).await?.is_some())
+    }
+
     /// In a new database, makes the master key if there is none, the admin token and a signing key.
     pub async fn initialise(&self, storage: &Storage, now: Micros) -> anyhow::Result<()> {
         let mut tx = self.store.begin().await?;
@@ -79,7 +89,7 @@ impl Database {
             new_signing_key(&mut tx, &master, now).await?;
             let (token, token_file) =
                 (new_admin_token(&mut tx, now).await?, storage.data_dir.join("admin.token"));
-            store::audit::append(&mut tx, &[entry(now, SERVER, "token.create", "admin", "admin".into())])
+            audit::record(&mut tx, Entry::on_name(now, SERVER, "token.create", "admin").with("admin"))
                 .await?;
             // The file comes first: a crash in between leaves a new database, not one without its token.
             Draft::of(&token_file, &token)?.replace()?;

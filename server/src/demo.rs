@@ -7,7 +7,7 @@ use clap::Parser;
 use stridegate::{Client, api};
 use stridegate_engine::{BodyPart, SECOND, simulate::Walker};
 
-use crate::{Clock, Server, settings::Settings};
+use crate::{clock::Clock, server::Server, settings::Settings};
 
 const BATCH_SECONDS: i64 = 2;
 

@@ -1,15 +1,12 @@
-//! Every way in which a call can fail. Errors become gRPC and HTTP codes here and nowhere else.
+//! Every way in which a call can fail. A message names no command, as callers need not use ours.
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use stridegate_engine::{
     device::{KeyReused, SequenceReused},
     matching::{CannotEnroll, UnknownMethod},
+    trust::Unlearnable,
 };
-use stridegate_proto::InvalidSamples;
-use tonic::{Code, Status};
-use tonic_types::{ErrorDetails, StatusExt};
 
 const LONGEST_MESSAGE: usize = 600;
 
@@ -19,10 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("send a token, as `authorization: Bearer TOKEN`")]
     NoToken,
-    #[error(
-        "the token is unknown, revoked or expired; ask an admin for a new one \
-         (an admin's own: `stridegate-server reset-admin-token`)"
-    )]
+    #[error("the token is unknown, revoked or expired; ask an admin for a new one")]
     BadToken,
     #[error("this needs {0}; ask an admin for a token that has it")]
     Forbidden(&'static str),
@@ -48,7 +42,7 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Exists(String),
-    #[error("{0:?} is enrolled already; add to the enrollment (--add) or start it afresh (--replace)")]
+    #[error("{0:?} is enrolled already; add to the enrollment or replace it")]
     AlreadyEnrolled(String),
     #[error("the subject is suspended until an operator resumes them")]
     Suspended,
@@ -56,8 +50,12 @@ pub enum Error {
     TooLittleMovement(String),
     #[error("{0}")]
     TooFewOthers(String),
-    #[error("{0}; if it really is theirs, finish with an override and a reason (--override)")]
-    AdditionMismatch(String),
+    #[error("{why}{likest}; if it really is theirs, finish with an override and a reason")]
+    AdditionMismatch {
+        why: String,
+        /// Words that name whom it matches instead, which must not be stored.
+        likest: String,
+    },
     #[error("changes after that cursor have expired; watch without one, and verify each subject anew")]
     CursorExpired,
     #[error("something else changed the subject at the same time; try again")]
@@ -70,6 +68,8 @@ pub enum Error {
     TimedOut,
     #[error("the server or its database is unavailable; try again shortly")]
     Unavailable,
+    #[error("this server is not in service: {0}")]
+    CannotServe(String),
     #[error("stored data does not open; it was damaged, moved, or written under another master key")]
     Unreadable,
     #[error("the server failed; its log says why")]
@@ -77,36 +77,37 @@ pub enum Error {
 }
 
 impl Error {
-    /// The gRPC code, and the reason for machines.
-    pub fn kind(&self) -> (Code, &'static str) {
+    /// For machines.
+    pub fn reason(&self) -> &'static str {
         match self {
-            Self::NoToken => (Code::Unauthenticated, "NO_TOKEN"),
-            Self::BadToken => (Code::Unauthenticated, "BAD_TOKEN"),
-            Self::Forbidden(_) => (Code::PermissionDenied, "FORBIDDEN"),
-            Self::OutOfScope => (Code::PermissionDenied, "OUT_OF_SCOPE"),
-            Self::Invalid(_) => (Code::InvalidArgument, "INVALID_REQUEST"),
-            Self::BadSamples(_) => (Code::InvalidArgument, "BAD_SAMPLES"),
-            Self::TooLarge(_) => (Code::InvalidArgument, "TOO_LARGE"),
-            Self::MessageTooLarge(_) => (Code::OutOfRange, "TOO_LARGE"),
-            Self::BrokenOff => (Code::Unavailable, "UNAVAILABLE"),
-            Self::FromTheFuture(_) => (Code::InvalidArgument, "FROM_THE_FUTURE"),
-            Self::SequenceReused(_) => (Code::AlreadyExists, "SEQUENCE_REUSED"),
-            Self::UnknownSubject(_) => (Code::NotFound, "UNKNOWN_SUBJECT"),
-            Self::NotFound(_) => (Code::NotFound, "NOT_FOUND"),
-            Self::Exists(_) => (Code::AlreadyExists, "ALREADY_EXISTS"),
-            Self::AlreadyEnrolled(_) => (Code::AlreadyExists, "ALREADY_ENROLLED"),
-            Self::Suspended => (Code::FailedPrecondition, "SUSPENDED"),
-            Self::TooLittleMovement(_) => (Code::FailedPrecondition, "TOO_LITTLE_MOVEMENT"),
-            Self::TooFewOthers(_) => (Code::FailedPrecondition, "TOO_FEW_OTHERS"),
-            Self::AdditionMismatch(_) => (Code::FailedPrecondition, "ADDITION_MISMATCH"),
-            Self::CursorExpired => (Code::OutOfRange, "CURSOR_EXPIRED"),
-            Self::Conflict => (Code::Aborted, "CONFLICT"),
-            Self::RateLimited(_) => (Code::ResourceExhausted, "RATE_LIMITED"),
-            Self::Overloaded => (Code::ResourceExhausted, "OVERLOADED"),
-            Self::TimedOut => (Code::DeadlineExceeded, "TIMED_OUT"),
-            Self::Unavailable => (Code::Unavailable, "UNAVAILABLE"),
-            Self::Unreadable => (Code::DataLoss, "UNREADABLE"),
-            Self::Internal => (Code::Internal, "INTERNAL"),
+            Self::NoToken => "NO_TOKEN",
+            Self::BadToken => "BAD_TOKEN",
+            Self::Forbidden(_) => "FORBIDDEN",
+            Self::OutOfScope => "OUT_OF_SCOPE",
+            Self::Invalid(_) => "INVALID_REQUEST",
+            Self::BadSamples(_) => "BAD_SAMPLES",
+            Self::TooLarge(_) => "TOO_LARGE",
+            Self::MessageTooLarge(_) => "TOO_LARGE",
+            Self::BrokenOff => "UNAVAILABLE",
+            Self::FromTheFuture(_) => "FROM_THE_FUTURE",
+            Self::SequenceReused(_) => "SEQUENCE_REUSED",
+            Self::UnknownSubject(_) => "UNKNOWN_SUBJECT",
+            Self::NotFound(_) => "NOT_FOUND",
+            Self::Exists(_) => "ALREADY_EXISTS",
+            Self::AlreadyEnrolled(_) => "ALREADY_ENROLLED",
+            Self::Suspended => "SUSPENDED",
+            Self::TooLittleMovement(_) => "TOO_LITTLE_MOVEMENT",
+            Self::TooFewOthers(_) => "TOO_FEW_OTHERS",
+            Self::AdditionMismatch { .. } => "ADDITION_MISMATCH",
+            Self::CursorExpired => "CURSOR_EXPIRED",
+            Self::Conflict => "CONFLICT",
+            Self::RateLimited(_) => "RATE_LIMITED",
+            Self::Overloaded => "OVERLOADED",
+            Self::TimedOut => "TIMED_OUT",
+            Self::Unavailable => "UNAVAILABLE",
+            Self::CannotServe(_) => "NOT_IN_SERVICE",
+            Self::Unreadable => "UNREADABLE",
+            Self::Internal => "INTERNAL",
         }
     }
 
@@ -125,24 +126,12 @@ impl Error {
         match self {
             Self::RateLimited(wait) => Some(*wait),
             Self::Conflict => Some(Duration::from_millis(50)),
-            Self::Overloaded | Self::TimedOut | Self::BrokenOff | Self::Unavailable => {
-                Some(Duration::from_secs(1))
-            }
+            Self::Overloaded
+            | Self::TimedOut
+            | Self::BrokenOff
+            | Self::Unavailable
+            | Self::CannotServe(_) => Some(Duration::from_secs(1)),
             _ => None,
-        }
-    }
-
-    pub fn http_status(&self) -> StatusCode {
-        match self.kind().0 {
-            _ if matches!(self, Self::MessageTooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Code::PermissionDenied => StatusCode::FORBIDDEN,
-            Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::AlreadyExists | Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,
-            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
-            Code::DeadlineExceeded | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
@@ -153,35 +142,9 @@ impl Error {
     }
 }
 
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let (code, reason) = error.kind();
-        let mut details = ErrorDetails::with_error_info(reason, "stridegate", []);
-        if let Some(wait) = error.retry_after() {
-            details.set_retry_info(Some(wait));
-        }
-        Self::with_error_details(code, error.message(), details)
-    }
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        // SQLSTATE classes: 40 deadlock, 23 a row that came or went meanwhile, 22 and 42 our own fault.
-        let state = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        match state.get(..2) {
-            Some("40" | "23") => Self::Conflict,
-            Some("22" | "42") => Self::internal(error),
-            _ => {
-                tracing::warn!(%error, "the database failed");
-                Self::Unavailable
-            }
-        }
-    }
-}
-
-impl From<InvalidSamples> for Error {
-    fn from(error: InvalidSamples) -> Self {
-        Self::BadSamples(error.to_string())
+impl From<Unlearnable> for Error {
+    fn from(error: Unlearnable) -> Self {
+        Self::AdditionMismatch { why: error.to_string(), likest: String::new() }
     }
 }
 
@@ -210,5 +173,16 @@ impl From<SequenceReused> for Error {
 impl From<KeyReused> for Error {
     fn from(error: KeyReused) -> Self {
         Self::Exists(error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        let message = Error::Invalid(format!("a{}", "ü".repeat(9999))).message();
+        assert!(message.len() < LONGEST_MESSAGE + 4 && message.ends_with("ü…"));
     }
 }

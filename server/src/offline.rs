@@ -2,30 +2,36 @@
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, Write},
+    io::{BufReader, BufWriter, Seek},
     path::Path,
 };
 
 use anyhow::{Context, ensure};
 
 use crate::{
-    Clock,
+    admin::keys,
+    audit::{self, Entry, OFFLINE},
+    auth::{new_admin_token, new_signing_key},
+    clock::Clock,
     database::{Database, checked_key, read_key},
     files::Draft,
-    services::{OFFLINE, entry, new_admin_token},
     settings::Storage,
-    store::{self, Db},
-    vault::{MasterKey, Place},
+    store::{
+        self, Db,
+        format::{self, Place},
+    },
+    vault::MasterKey,
 };
 
 /// Replaces the token `admin`, and writes the new one to the data folder. It needs the master key.
 pub async fn reset_admin_token(storage: &Storage) -> anyhow::Result<String> {
     let file = storage.data_dir.join("admin.token");
     with_database(storage, async |database| {
+        database.upgrade().await?;
         database.master_key(&storage.master_key_file).await?;
         let mut tx = database.store.begin().await?;
         let draft = Draft::of(&file, &new_admin_token(&mut tx, Clock::default().now()).await?)?;
-        store::settings::access_changed(&mut tx).await?;
+        store::settings::rules_changed(&mut tx).await?;
         audit(&mut tx, "token.reset", "admin").await?;
         tx.commit().await?;
         draft.replace()
@@ -34,47 +40,57 @@ pub async fn reset_admin_token(storage: &Storage) -> anyhow::Result<String> {
     Ok(format!("Wrote a new admin token to {}. The old one no longer works.", file.display()))
 }
 
-/// Wraps every key anew under the key in `new_file`, which is made if it does not exist.
+/// Replaces every key. The new master key is the one in `new_file`, which is made if it does not exist.
 pub async fn rotate_master_key(storage: &Storage, new_file: &Path) -> anyhow::Result<String> {
+    let next_step = format!("Start every server with --master-key-file {}.", new_file.display());
     with_database(storage, async |database| {
+        database.upgrade().await?;
         let old = database.master_key(&storage.master_key_file).await?;
         Draft::of(new_file, &MasterKey::generate())?.create()?;
         let new = read_key(new_file)?;
         ensure!(new.check(&old.new_check()?).is_err(), "the new key is the old one; name a new file");
-        let rewrap = |place, wrapped: &[u8]| new.wrap(place, &old.unwrap(place, wrapped)?);
 
         let mut tx = database.store.begin().await?;
-        store::settings::replace_key_check(&mut tx, &new.new_check()?).await?;
-        let mut last = 0;
-        while let mut keys = store::subjects::wrapped_keys(&mut tx, last).await?
-            && !keys.is_empty()
-        {
-            for (subject, key) in &mut keys {
-                (last, *key) = (*subject, rewrap(Place::SubjectKey { subject: *subject }, key)?);
-            }
-            store::subjects::rewrap(&mut tx, &keys).await?;
-        }
-        let signing_keys = store::signing_keys::all(&mut tx).await?;
-        for key in &signing_keys {
-            store::signing_keys::rewrap(
-                &mut tx,
-                &key.id,
-                &rewrap(Place::SigningKey { id: &key.id }, &key.private_key)?,
-            )
-            .await?;
-        }
+        rewrap_all(&mut tx, &old, &new).await?;
+        new_signing_key(&mut tx, &new, Clock::default().now()).await?;
         // A server that still runs on the old key cannot reload its rules, and so stops answering.
-        store::settings::access_changed(&mut tx).await?;
+        store::settings::rules_changed(&mut tx).await?;
         audit(&mut tx, "master-key.rotate", "").await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+
+        // With the old master key and an old backup, the keys that were only rewrapped can be had.
+        let replaced = keys::replace_due(&database.store, &new, OFFLINE, &Clock::default()).await;
+        replaced.with_context(|| {
+            format!("Some subjects still have their old keys. {next_step} It replaces those")
+        })
     })
     .await?;
-    Ok(format!(
-        "Start every server with --master-key-file {}. Keep the old key only as long as backups made under it.",
-        new_file.display()
-    ))
+    Ok(format!("{next_step} Keep the old key only as long as backups made under it."))
 }
 
+/// Leaves each subject's key due to be replaced, so that a server goes on where a rotation was cut off.
+async fn rewrap_all(db: &mut Db, old: &MasterKey, new: &MasterKey) -> anyhow::Result<()> {
+    let rewrap = |place, wrapped: &[u8]| new.wrap(place, &old.unwrap(place, wrapped)?);
+    store::settings::replace_key_check(db, &new.new_check()?).await?;
+    let mut after = 0;
+    loop {
+        let mut page = store::subject_keys::wrapped(db, after).await?;
+        let Some((last, _)) = page.last() else { break };
+        after = *last;
+        for (subject, key) in &mut page {
+            *key = rewrap(Place::SubjectKey { subject: *subject }, key)?;
+        }
+        store::subject_keys::rewrap(db, &page, keys::MOST_WRITES).await?;
+    }
+    let signing_keys = store::signing_keys::all(db).await?;
+    for key in &signing_keys {
+        let wrapped = rewrap(Place::SigningKey { id: &key.id }, &key.private_key)?;
+        store::signing_keys::rewrap(db, &key.id, &wrapped).await?;
+    }
+    Ok(())
+}
+
+/// It leaves the database as it is, so a newer release can back up an older one's before the upgrade.
 pub async fn backup(storage: &Storage, file: &Path) -> anyhow::Result<String> {
     ensure!(!file.exists(), "{} exists; name a new file", file.display());
     ensure!(
@@ -83,13 +99,14 @@ pub async fn backup(storage: &Storage, file: &Path) -> anyhow::Result<String> {
         storage.data_dir.display()
     );
     let rows = with_database(storage, async |database| {
-        let in_use = store::settings::key_check(&mut *database.store.connection().await?).await?.is_some();
-        ensure!(in_use, "no server has started on this database; check --data-dir or --database-url");
+        ensure!(
+            database.is_in_use().await?,
+            "no server has started on this database; check --data-dir or --database-url"
+        );
         let mut draft = Draft::new(file)?;
-        let mut out = BufWriter::new(&mut draft.file);
-        let rows = store::backup::dump(&mut *database.store.begin().await?, &mut out).await?;
-        out.flush()?;
-        drop(out);
+        let rows =
+            store::backup::dump(&mut *database.store.begin().await?, &mut BufWriter::new(&mut draft.file))
+                .await?;
         ensure!(draft.create()?, "{} exists; name a new file", file.display());
         Ok(rows)
     })
@@ -101,12 +118,22 @@ pub async fn backup(storage: &Storage, file: &Path) -> anyhow::Result<String> {
 }
 
 pub async fn restore(storage: &Storage, file: &Path) -> anyhow::Result<String> {
-    let backup = BufReader::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?);
+    let mut backup =
+        BufReader::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?);
+    let header = format::backup::check(&mut backup).context("nothing was restored")?;
+    backup.rewind().context("a backup is read twice, so it must be a file and not a pipe")?;
     let rows = with_database(storage, async |database| {
+        ensure!(
+            !database.is_in_use().await?,
+            "the database is in use already; restore into a new data folder or an empty database"
+        );
         let mut tx = database.store.begin().await?;
-        let rows = store::backup::restore(&mut tx, backup).await?;
+        let rows = store::backup::restore(&mut tx, header, backup).await?;
         // A drill must fail now if the key is lost, and not on the day that it matters.
-        checked_key(&mut tx, &storage.master_key_file).await?;
+        let master = checked_key(&mut tx, &storage.master_key_file).await?;
+        if !header.has_checksum() {
+            open_all(&mut tx, &master).await.context("nothing was restored: the backup is damaged")?;
+        }
         audit(&mut tx, "restore", "").await?;
         tx.commit().await?;
         Ok(rows)
@@ -116,6 +143,25 @@ pub async fn restore(storage: &Storage, file: &Path) -> anyhow::Result<String> {
         "Restored {rows} rows. Copy admin.token to the data folder or run reset-admin-token, and apply \
          again the erasures and revocations made since the backup."
     ))
+}
+
+/// Fails unless every sealed value is as it was written.
+async fn open_all(db: &mut Db, master: &MasterKey) -> anyhow::Result<()> {
+    for key in store::signing_keys::all(db).await? {
+        master.unwrap(Place::SigningKey { id: &key.id }, &key.private_key)?;
+    }
+    let mut after = 0;
+    loop {
+        let page = store::subject_keys::wrapped(db, after).await?;
+        let Some((last, _)) = page.last() else { return Ok(()) };
+        after = *last;
+        for (subject, wrapped) in page {
+            let key = master.subject_key(subject, &wrapped)?;
+            for value in store::sealed::all(db, subject).await? {
+                ensure!(key.opens(value.place(), &value.bytes), "a value of subject {subject} does not open");
+            }
+        }
+    }
 }
 
 /// Makes the secrets that a deployment with TLS and its own Postgres needs, and keeps those that exist.
@@ -141,6 +187,6 @@ async fn with_database<T>(
     database.close().await.and(outcome)
 }
 
-async fn audit(db: &mut Db, action: &str, target: &str) -> sqlx::Result<()> {
-    store::audit::append(db, &[entry(Clock::default().now(), OFFLINE, action, target, String::new())]).await
+async fn audit(db: &mut Db, action: &str, target: &str) -> anyhow::Result<()> {
+    Ok(audit::record(db, Entry::on_name(Clock::default().now(), OFFLINE, action, target)).await?)
 }

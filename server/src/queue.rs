@@ -4,10 +4,10 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
-pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
+pub type Reply<T> = oneshot::Sender<Result<T>>;
 
 /// Its length is bounded by what callers are admitted with, not here.
-pub(super) struct Queue<Q, A> {
+pub struct Queue<Q, A> {
     sender: mpsc::UnboundedSender<(Q, Reply<A>)>,
     receiver: Mutex<mpsc::UnboundedReceiver<(Q, Reply<A>)>>,
 }
@@ -34,7 +34,7 @@ impl<Q, A> Queue<Q, A> {
 }
 
 /// Sends each its answer, or all the error that befell the group.
-pub(super) fn answer<A>(replies: Vec<Reply<A>>, answers: Result<Vec<Result<A>>>) {
+pub fn answer<A>(replies: Vec<Reply<A>>, answers: Result<Vec<Result<A>>>) {
     let answers = answers.unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
     for (reply, answer) in replies.into_iter().zip(answers) {
         drop(reply.send(answer));

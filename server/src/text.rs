@@ -1,13 +1,15 @@
-//! Checks the names, notes and numbers that callers send.
+//! The names, notes and numbers that callers send and are given.
 
-use std::time::Duration;
-
-use stridegate_engine::Micros;
+use stridegate_engine::{Micros, SECOND};
 
 use crate::error::{Error, Result};
 
+/// In bytes.
+pub const LONGEST_NAME: usize = 200;
+pub const LONGEST_NOTE: usize = 500;
+
 pub fn subject(text: &str) -> Result<&str> {
-    name("subject", text, 200)
+    name("subject", text, LONGEST_NAME)
 }
 
 pub fn device(text: &str) -> Result<&str> {
@@ -43,36 +45,34 @@ pub fn note<'a>(field: &str, text: &'a str, longest: usize) -> Result<&'a str> {
     Ok(text)
 }
 
-pub fn duration(
-    field: &str,
-    given: Option<prost_types::Duration>,
-    usual: Micros,
-    longest: Micros,
-) -> Result<Micros> {
-    let Some(given) = given else { return Ok(usual) };
-    let micros = Duration::try_from(given).ok().and_then(|given| Micros::try_from(given.as_micros()).ok());
-    let limit =
-        || Error::Invalid(format!("{field} must be from 0 to {} s", longest / stridegate_engine::SECOND));
-    micros.filter(|micros| *micros <= longest).ok_or_else(limit)
+/// The length that was `given`, or else the `usual` one.
+pub fn duration(field: &str, given: Option<Micros>, usual: Micros, longest: Micros) -> Result<Micros> {
+    match given.unwrap_or(usual) {
+        length if (0..=longest).contains(&length) => Ok(length),
+        _ => Err(Error::Invalid(format!("{field} must be from 0 to {} s", longest / SECOND))),
+    }
 }
 
-/// One page of a list.
-pub struct Page(i64);
+/// A confidence, to the digits that callers are given.
+pub fn probability(value: f32) -> f64 {
+    (f64::from(value) * 1e4).round() / 1e4
+}
 
-impl Page {
-    pub fn of(size: u32) -> Self {
-        Self(if size == 0 { 100 } else { size.min(1000).into() })
-    }
+/// A random name that will not occur again.
+pub fn unique_id() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
+}
 
-    /// Rows to fetch: one more than the page, to learn whether another follows.
-    pub fn fetch(&self) -> i64 {
-        self.0 + 1
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// Cuts `rows` to the page, and returns the next page's token.
-    pub fn close<T>(&self, rows: &mut Vec<T>, token: impl Fn(&T) -> String) -> String {
-        let more = rows.len() as i64 > self.0;
-        rows.truncate(self.0 as usize);
-        rows.last().filter(|_| more).map(token).unwrap_or_default()
+    #[test]
+    fn names_are_bounded_trimmed_and_free_of_control_characters() {
+        assert!(subject("Ünal <b>").is_ok() && subject(&"a".repeat(LONGEST_NAME)).is_ok());
+        for bad in ["", " a", "a\n", "a\0b", &"a".repeat(LONGEST_NAME + 1)] {
+            assert!(matches!(subject(bad), Err(Error::Invalid(_))), "{bad:?}");
+        }
+        assert!(device("door/phone").is_err() && label("name", "a b").is_err());
     }
 }

@@ -19,9 +19,8 @@ fn rule(method: &str) -> &'static [Role] {
         "Verify" | "Watch" => &[Role::Verifier, Role::Operator],
         "OpenEnrollment" | "AddRecording" | "GetEnrollment" | "FinishEnrollment" | "AbandonEnrollment"
         | "Vouch" | "ListSubjects" | "GetSubject" | "SetSuspended" | "UpdateAliases" | "Unlock"
-        | "RollBack" | "Retrain" | "ExportSubject" | "EraseSubject" | "ListPolicies" | "SearchAudit" => {
-            &[Role::Operator]
-        }
+        | "RollBack" | "ReplaceKey" | "Retrain" | "ExportSubject" | "EraseSubject" | "ListPolicies"
+        | "SearchAudit" => &[Role::Operator],
         "CreateToken" | "ListTokens" | "UpdateScope" | "RotateToken" | "RevokeToken" | "RotateSigningKey"
         | "SetPolicy" | "DeletePolicy" => &[],
         _ => panic!("{method} has no rule; decide who may call it, and add it here"),

@@ -1,129 +1,185 @@
 //! Gathers all that is held about one person.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 use stridegate_engine::{
+    Micros,
     matching::Model,
     signal::{RATE, Run, Take},
     trust::Sketch,
 };
-use stridegate_proto as api;
 
-use super::{App, Grant, device, may, subject};
 use crate::{
+    audit::{self, DeferredAudit, Entry},
+    auth::{Grant, may},
+    clock::Clock,
+    devices,
+    enroll::pieces,
     error::{Error, Result},
+    models::Trainer,
     store::{
-        self, Db,
-        audit::{AuditRow, Search},
+        self, Db, Store,
+        audit::{EntryRow, Search},
         changes::ChangeRow,
+        format::{Derived, Place},
         subjects::SubjectRow,
     },
-    vault::{Key, Place},
+    vault::MasterKey,
+    workers::Processors,
 };
 
+/// The logs can be long, so other calls get the connection between their pages.
 const PAGE: i64 = 5000;
+
+pub struct Exports {
+    pub store: Store,
+    pub master: Arc<MasterKey>,
+    pub trainer: Arc<Trainer>,
+    pub deferred_audit: Arc<DeferredAudit>,
+    pub processors: Processors,
+    pub clock: Clock,
+}
 
 #[derive(serde::Serialize)]
 struct Document {
     #[serde(flatten)]
     about: Value,
-    changes: Vec<ChangeRow>,
-    audit: Vec<AuditRow>,
+    changes: Vec<ExportedChange>,
+    audit: Vec<EntryRow>,
 }
 
-impl App {
-    /// One JSON document. Times are microseconds since 1970.
-    pub async fn export_subject(
-        &self,
-        by: &Grant<may::Operate>,
-        request: api::ExportSubjectRequest,
-    ) -> Result<Vec<u8>> {
-        self.flush_verify_log().await?;
-        let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
-        let key = self.master.key_of(&subject)?;
-        self.audit(&mut tx, &by.name, "export", &subject, String::new()).await?;
+#[derive(serde::Serialize)]
+struct ExportedChange {
+    id: i64,
+    at: Micros,
+    subject: String,
+    device: String,
+    decision: &'static str,
+    reason: &'static str,
+    confidence: f32,
+}
 
+impl Exports {
+    /// One JSON document. Times are microseconds since 1970.
+    pub async fn export(&self, by: &Grant<may::Operate>, name: &str) -> Result<Vec<u8>> {
+        self.deferred_audit.flush().await?;
+        let mut tx = self.store.begin().await?;
+        let id = by.find_subject(&mut tx, name).await?.id;
+        let subject = store::subjects::pin(&mut tx, id).await?.ok_or(Error::Conflict)?;
+        audit::record(&mut tx, Entry::on_subject(self.clock.now(), &by.name, "export", &subject)).await?;
+        let about = self.about(&mut tx, &subject).await?;
+        tx.commit().await?;
+
+        let document =
+            Document { about, changes: self.changes(&subject).await?, audit: self.audit(&subject).await? };
+        self.processors.run(move || serde_json::to_vec(&document)).await?.map_err(Error::internal)
+    }
+
+    async fn about(&self, db: &mut Db, subject: &SubjectRow) -> Result<Value> {
         let mut enrollment = Value::Null;
-        if let Some(open) = store::enrollments::find(&mut tx, subject.id).await? {
+        if let Some(open) = store::enrollments::find(db, subject.id).await? {
             enrollment =
-                json!({ "recordings": self.takes(&mut tx, &subject, &open).await?.all, "about": open });
+                json!({ "recordings": pieces::takes(db, &self.master, &open).await?.all, "about": open });
         }
-        let pages = store::sketches::after(&mut tx, &[(subject.id, 0)]).await?;
+        let pages = store::sketches::after(db, &[(subject.id, 0)]).await?;
         let sketches: Vec<Sketch> =
-            pages.iter().map(|page| key.open(Place::SketchPage, &page.sketch)).try_collect()?;
-        let enrolled = store::sketches::enrolled(&mut tx, &[subject.id]).await?.pop();
+            pages.iter().map(|page| page.sketch.open(&self.master, Place::SketchPage)).try_collect()?;
+        let enrolled = store::sketches::enrolled(db, &[subject.id]).await?.pop();
         let enrolled: Option<Sketch> =
-            enrolled.map(|(_, sealed)| key.open(Place::EnrolledSketch, &sealed)).transpose()?;
-        let search = Search { target: &subject.name, subject: Some(subject.id), ..Search::default() };
-        let about = json!({
+            enrolled.map(|sealed| sealed.open(&self.master, Place::EnrolledSketch)).transpose()?;
+        Ok(json!({
             "subject": subject.name,
-            "aliases": store::subjects::aliases(&mut tx, subject.id).await?,
+            "aliases": store::subjects::aliases(db, subject.id).await?,
             "created_at": subject.created_at,
             "suspended": subject.suspended,
             "model_version": subject.version,
-            "models": self.exported_models(&mut tx, &subject, &key).await?,
+            "models": self.models(db, subject).await?,
             "open_enrollment": enrollment,
-            "devices": exported_devices(&mut tx, &subject, &key).await?,
+            "devices": self.devices(db, subject).await?,
             "sketches": sketches,
             "enrolled_sketch": enrolled,
-        });
-        tx.commit().await?;
-
-        // The logs can be long, so other calls get the connection between their pages.
-        let (mut changes, mut audit): (Vec<ChangeRow>, Vec<AuditRow>) = Default::default();
-        loop {
-            let mut db = self.store.connection().await?;
-            let (after, before) =
-                (changes.last().map_or(0, |row| row.id), audit.last().map_or(i64::MAX, |row| row.id));
-            let known = changes.len() + audit.len();
-            changes.extend(store::changes::after(&mut db, after, Some(&subject.name), PAGE).await?);
-            audit.extend(store::audit::search(&mut db, &search, before, PAGE).await?);
-            if changes.len() + audit.len() == known {
-                break;
-            }
-        }
-        // A token may share the name, and the last change of an earlier subject who had it is kept.
-        audit.retain(|entry| entry.subject.is_some());
-        changes.retain(|change| change.at >= subject.created_at);
-        self.compute(move || serde_json::to_vec(&Document { about, changes, audit }))
-            .await?
-            .map_err(Error::internal)
+        }))
     }
 
-    async fn exported_models(&self, db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {
+    async fn models(&self, db: &mut Db, subject: &SubjectRow) -> Result<Vec<Value>> {
         let mut models = Vec::new();
         for about in store::models::versions(db, subject.id).await? {
             let version = about.version;
-            let sealed = store::models::models(db, &[subject.id], &[version]).await?;
-            let model: Option<Model> =
-                sealed.first().map(|(_, sealed)| key.open(Place::Model { version }, sealed)).transpose()?;
-            let takes: Vec<_> =
-                self.signal(db, subject, version).await?.1.takes.iter().map(readable).collect();
-            models.push(json!({ "about": about, "signal": takes, "model": model }));
+            let Derived::<Model>(model) =
+                match store::models::models(db, &[subject.id], &[version]).await?.pop() {
+                    Some(sealed) => sealed.open(&self.master, Place::Model { version })?,
+                    None => Derived(None),
+                };
+            let (_, signal) = self.trainer.signal(db, subject, version).await?;
+            models.push(json!({ "about": about, "signal": signal.takes.iter().map(readable).collect_vec(), "model": model }));
         }
         Ok(models)
     }
+
+    async fn devices(&self, db: &mut Db, subject: &SubjectRow) -> Result<Vec<Value>> {
+        let (key, mut exported) = (subject.key(&self.master)?, Vec::new());
+        for row in store::devices::of_subject(db, subject.id).await? {
+            let device = devices::open_device(&row, &key)?;
+            exported.push(json!({
+                "name": row.status.name.to_string(),
+                "heard_at": device.heard_at,
+                "failures": device.status.lockout.failures,
+                "locked_until": device.status.lockout.own_until,
+                "has_matched": device.status.lockout.has_matched,
+                "summary": device.status.summary.unwrap_or_default(),
+                "evidence": device.evidence,
+                "sensors": device.sensors,
+                "inline_answers": device.inline_calls.iter().map(|call| &call.answer).collect_vec(),
+                "sketch": device.sketch,
+                "unscored": device.streams,
+            }));
+        }
+        Ok(exported)
+    }
+
+    async fn changes(&self, subject: &SubjectRow) -> Result<Vec<ExportedChange>> {
+        let (mut changes, mut after) = (Vec::new(), 0);
+        loop {
+            let page =
+                store::changes::after(&mut *self.store.connection().await?, after, Some(&subject.name), PAGE)
+                    .await?;
+            let Some(last) = page.last() else { return Ok(changes) };
+            after = last.id;
+            // The last change of an earlier subject who had the name is kept for watchers.
+            changes.extend(
+                page.into_iter().filter(|row| row.change.at >= subject.created_at).map(ExportedChange::from),
+            );
+        }
+    }
+
+    async fn audit(&self, subject: &SubjectRow) -> Result<Vec<EntryRow>> {
+        let search = Search { target: &subject.name, subject: Some(subject.id), ..Search::default() };
+        let (mut entries, mut before) = (Vec::new(), i64::MAX);
+        loop {
+            let page =
+                store::audit::search(&mut *self.store.connection().await?, &search, before, PAGE).await?;
+            let Some(last) = page.last() else { return Ok(entries) };
+            before = last.id;
+            // A token may have the same name.
+            entries.extend(page.into_iter().filter(|row| row.entry.subject.is_some()));
+        }
+    }
 }
 
-async fn exported_devices(db: &mut Db, subject: &SubjectRow, key: &Key) -> Result<Vec<Value>> {
-    let export = |row: store::devices::DeviceRow| {
-        let device = device::open_device(&row, key)?;
-        Ok(json!({
-            "name": row.status.name.to_string(),
-            "heard_at": device.heard_at,
-            "failures": device.status.lockout.failures,
-            "locked_until": device.status.lockout.own_until,
-            "has_matched": device.status.lockout.has_matched,
-            "summary": device.status.summary.unwrap_or_default(),
-            "evidence": device.evidence,
-            "sensors": device.sensors,
-            "inline_answers": device.inline_answers.iter().map(|(_, answer)| answer).collect_vec(),
-            "sketch": device.sketch,
-            "unscored": device.streams,
-        }))
-    };
-    store::devices::of_subject(db, subject.id).await?.into_iter().map(export).collect()
+impl From<ChangeRow> for ExportedChange {
+    fn from(ChangeRow { id, change }: ChangeRow) -> Self {
+        Self {
+            id,
+            at: change.at,
+            subject: change.subject,
+            device: change.device,
+            decision: change.reason.decision().name(),
+            reason: change.reason.name(),
+            confidence: change.confidence,
+        }
+    }
 }
 
 /// The signal in m/s², so that the person can use it elsewhere.

@@ -1,116 +1,122 @@
 //! Lets an admin edit the named policies.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
-use stridegate_engine::{Micros, SECOND, trust::Policy};
-use stridegate_proto as api;
-
-use super::{App, Grant, may, text};
 use crate::{
+    audit::{self, Entry},
+    auth::{Access, DEFAULT_POLICY, Grant, may, unknown_policy},
+    clock::Clock,
     error::{Error, Result},
-    store::{self, policies::PolicyRow},
+    store::{self, Store, policies::PolicyRow},
+    text,
 };
 
 const MOST_POLICIES: usize = 100;
 
-impl App {
-    pub async fn list_policies(
-        &self,
-        _: &Grant<may::Operate>,
-        _: api::ListPoliciesRequest,
-    ) -> Result<api::ListPoliciesResponse> {
-        let rows = store::policies::all(&mut *self.store.connection().await?).await?;
-        Ok(api::ListPoliciesResponse { policies: rows.into_iter().map(describe).collect() })
+pub struct Policies {
+    pub store: Store,
+    pub access: Arc<Access>,
+    pub clock: Clock,
+}
+
+/// What is not given stays as it is. In a new policy it is as in the default one.
+#[derive(Default)]
+pub struct PolicyChange {
+    pub name: String,
+    pub false_accept_rate: Option<f64>,
+    pub max_age_seconds: Option<f64>,
+    pub least_seconds: Option<f64>,
+    pub positions: Option<u32>,
+}
+
+impl Policies {
+    pub async fn list(&self, _: &Grant<may::Operate>) -> Result<Vec<PolicyRow>> {
+        Ok(store::policies::all(&mut *self.store.connection().await?).await?)
     }
 
-    pub async fn set_policy(
-        &self,
-        by: &Grant<may::Administer>,
-        request: api::SetPolicyRequest,
-    ) -> Result<api::SetPolicyResponse> {
-        let given = request.policy.unwrap_or_default();
-        let name = text::label("a policy's name", &given.name)?;
+    pub async fn set(&self, by: &Grant<may::Administer>, change: PolicyChange) -> Result<PolicyRow> {
         let mut tx = self.store.begin().await?;
-        let all = store::policies::all(&mut tx).await?;
-        let named = |name: &str| all.iter().find(|row| row.name == name);
-        if named(name).is_none() && all.len() >= MOST_POLICIES {
-            return Err(Error::TooLarge(format!("there are {MOST_POLICIES} policies already; delete one")));
-        }
-        let base = named(name).or(named("default")).ok_or_else(|| Error::internal("no default policy"))?;
-        let row = PolicyRow {
-            name: name.to_owned(),
-            false_accept_rate: within(
-                "false_accept_rate",
-                given.false_accept_rate,
-                base.false_accept_rate,
-                0.0001..=0.5,
-            )?,
-            max_age_seconds: within(
-                "max_age_seconds",
-                given.max_age_seconds,
-                base.max_age_seconds,
-                1.0..=3600.0,
-            )?,
-            least_seconds: within("least_seconds", given.least_seconds, base.least_seconds, 4.0..=12.0)?,
-            positions: within("positions", given.positions.map(f64::from), base.positions.into(), 0.0..=16.0)?
-                as i32,
-        };
+        let row = change.applied_to(&store::policies::all(&mut tx).await?)?;
         store::policies::save(&mut tx, &row).await?;
-        if name == "default" {
+        if row.name == DEFAULT_POLICY {
             store::devices::review_all(&mut tx).await?;
         }
         let detail = format!(
             "false_accept_rate {}, max_age_seconds {}, least_seconds {}, positions {}",
             row.false_accept_rate, row.max_age_seconds, row.least_seconds, row.positions
         );
-        self.audit(&mut tx, &by.name, "policy.set", name, detail).await?;
-        self.commit_access_change(tx).await?;
-        Ok(api::SetPolicyResponse { policy: Some(describe(row)) })
+        audit::record(
+            &mut tx,
+            Entry::on_name(self.clock.now(), &by.name, "policy.set", &row.name).with(detail),
+        )
+        .await?;
+        self.access.commit_change(tx).await?;
+        Ok(row)
     }
 
-    pub async fn delete_policy(
-        &self,
-        by: &Grant<may::Administer>,
-        request: api::DeletePolicyRequest,
-    ) -> Result<api::DeletePolicyResponse> {
-        let name = text::label("a policy's name", &request.name)?;
-        if name == "default" {
+    pub async fn delete(&self, by: &Grant<may::Administer>, name: &str) -> Result<()> {
+        if text::label("a policy's name", name)? == DEFAULT_POLICY {
             return Err(Error::Invalid("the default policy can be changed, but not deleted".into()));
         }
         let mut tx = self.store.begin().await?;
         if !store::policies::delete(&mut tx, name).await? {
-            return Err(unknown(name));
+            return Err(unknown_policy(name));
         }
-        self.audit(&mut tx, &by.name, "policy.delete", name, String::new()).await?;
-        self.commit_access_change(tx).await?;
-        Ok(api::DeletePolicyResponse {})
+        audit::record(&mut tx, Entry::on_name(self.clock.now(), &by.name, "policy.delete", name)).await?;
+        self.access.commit_change(tx).await
     }
 }
 
-pub(super) fn unknown(name: &str) -> Error {
-    Error::NotFound(format!("there is no policy {name:?}; see `stridegate policy list`"))
-}
-
-pub(super) fn for_engine(row: &PolicyRow) -> Policy {
-    Policy {
-        false_accept_rate: row.false_accept_rate as f32,
-        max_age: (row.max_age_seconds * SECOND as f64) as Micros,
-        least_seconds: row.least_seconds as f32,
-        positions: (row.positions > 0).then_some(row.positions as usize),
+impl PolicyChange {
+    fn applied_to(&self, all: &[PolicyRow]) -> Result<PolicyRow> {
+        let name = text::label("a policy's name", &self.name)?;
+        let named = |name: &str| all.iter().find(|row| row.name == name);
+        if named(name).is_none() && all.len() >= MOST_POLICIES {
+            return Err(Error::TooLarge(format!("there are {MOST_POLICIES} policies already; delete one")));
+        }
+        let base =
+            named(name).or(named(DEFAULT_POLICY)).ok_or_else(|| Error::internal("no default policy"))?;
+        let rate = self.false_accept_rate.unwrap_or(base.false_accept_rate);
+        let age = self.max_age_seconds.unwrap_or(base.max_age_seconds);
+        let least = self.least_seconds.unwrap_or(base.least_seconds);
+        let positions = self.positions.map_or(base.positions.into(), f64::from);
+        Ok(PolicyRow {
+            name: name.to_owned(),
+            false_accept_rate: within("false_accept_rate", rate, 0.0001..=0.5)?,
+            max_age_seconds: within("max_age_seconds", age, 1.0..=3600.0)?,
+            least_seconds: within("least_seconds", least, 4.0..=12.0)?,
+            positions: within("positions", positions, 0.0..=16.0)? as i32,
+        })
     }
 }
 
-fn within(field: &str, given: Option<f64>, present: f64, range: RangeInclusive<f64>) -> Result<f64> {
-    let outside = || Error::Invalid(format!("{field} must be from {} to {}", range.start(), range.end()));
-    Some(given.unwrap_or(present)).filter(|value| range.contains(value)).ok_or_else(outside)
+fn within(field: &str, value: f64, range: RangeInclusive<f64>) -> Result<f64> {
+    if range.contains(&value) {
+        Ok(value)
+    } else {
+        Err(Error::Invalid(format!("{field} must be from {} to {}", range.start(), range.end())))
+    }
 }
 
-fn describe(row: PolicyRow) -> api::Policy {
-    api::Policy {
-        name: row.name,
-        false_accept_rate: Some(row.false_accept_rate),
-        max_age_seconds: Some(row.max_age_seconds),
-        least_seconds: Some(row.least_seconds),
-        positions: Some(row.positions as u32),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_policy_starts_from_the_default_one_and_stays_within_bounds() {
+        let all = [PolicyRow {
+            name: DEFAULT_POLICY.into(),
+            false_accept_rate: 0.02,
+            max_age_seconds: 60.0,
+            least_seconds: 4.0,
+            positions: 0,
+        }];
+        let with_age = |age| {
+            PolicyChange { name: "new".into(), max_age_seconds: Some(age), ..PolicyChange::default() }
+                .applied_to(&all)
+        };
+        let new = with_age(5.0).unwrap();
+        assert_eq!((new.false_accept_rate, new.max_age_seconds), (0.02, 5.0));
+        assert!([0.0, 3601.0, f64::NAN].into_iter().all(|age| with_age(age).is_err()));
     }
 }

@@ -2,255 +2,173 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use stridegate_engine::{
-    device::{Lockout, SensorReport},
+    matching::Model,
     trust::{Answer, Reason},
 };
-use stridegate_proto::{self as api, timestamp};
 
-use super::{App, Grant, device, may, subject, text, training, verify};
+use super::keys;
 use crate::{
+    audit::{self, Entry},
+    auth::{Access, Grant, InScope, may},
+    clock::Clock,
     error::{Error, Result},
-    store::{
-        self, Db, Lock,
-        changes::ChangeRow,
-        devices::{DeviceRow, SubjectStatus},
-        models::VersionRow,
-        subjects::SubjectRow,
-    },
+    models::{Models, Trainer},
+    store::{self, Db, Lock, Store, changes::Change, subjects::SubjectRow},
+    text,
+    vault::MasterKey,
 };
 
 const MOST_ALIASES: usize = 16;
 
 type Operator = Grant<may::Operate>;
 
-impl App {
-    pub async fn list_subjects(
-        &self,
-        _: &Operator,
-        request: api::ListSubjectsRequest,
-    ) -> Result<api::ListSubjectsResponse> {
-        let (page, after) =
-            (text::Page::of(request.page_size), text::note("page_token", &request.page_token, 200)?);
-        let mut rows =
-            store::subjects::page(&mut *self.store.connection().await?, after, page.fetch()).await?;
-        let next_page_token = page.close(&mut rows, |row| row.name.clone());
-        Ok(api::ListSubjectsResponse { subjects: rows.iter().map(describe).collect(), next_page_token })
-    }
+pub struct Subjects {
+    pub store: Store,
+    pub master: Arc<MasterKey>,
+    pub access: Arc<Access>,
+    pub models: Arc<Models>,
+    pub trainer: Arc<Trainer>,
+    pub clock: Clock,
+}
 
-    pub async fn get_subject(
-        self: &Arc<Self>,
-        by: &Operator,
-        request: api::GetSubjectRequest,
-    ) -> Result<api::GetSubjectResponse> {
-        let mut db = self.store.connection().await?;
-        let subject = subject(&mut db, &request.subject).await?;
-        let aliases = store::subjects::aliases(&mut db, subject.id).await?;
-        let versions = store::models::versions(&mut db, subject.id).await?;
-        let enrolling = store::enrollments::find(&mut db, subject.id).await?.is_some();
-        let devices = store::devices::of_subject(&mut db, subject.id).await?;
-        self.audit(&mut db, &by.name, "show", &subject, String::new()).await?;
-        drop(db);
-
-        let model =
-            if subject.version > 0 { Some(self.known_of(&subject).await?.model.clone()) } else { None };
-        let (key, policy, now) =
-            (self.master.key_of(&subject)?, self.rules().default_policy(), self.clock.now());
-        let statuses: Vec<_> = devices.iter().map(|row| row.status.clone()).collect();
-        let device = |row: &DeviceRow| {
-            let device = device::open_device(row, &key)?;
-            let sensor = |sensor: &SensorReport| api::Sensor {
-                position: sensor.position.to_string(),
-                rate_hz: verify::tenths(sensor.rate),
-                clipped_share: verify::probability(sensor.clipped_share),
-                last_sample: Some(timestamp(sensor.last_sample)),
-            };
-            let situation =
-                device::situation(&subject, device::others_lockout(&row.status, &statuses), policy, now);
-            let (name, answer) = (&row.status.name, device.status.answer(&situation));
-            let locked_until = device.status.locked_until(&situation);
-            Ok(api::Device {
-                name: name.to_string(),
-                last_heard: Some(timestamp(row.heard_at)),
-                sensors: device.sensors.iter().map(sensor).collect(),
-                answer: (!name.is_inline())
-                    .then(|| verify::describe(&answer, &subject, name.to_string(), now)),
-                failures: device.status.lockout.failures,
-                locked: locked_until.is_some(),
-                locked_until: locked_until.filter(|until| *until != Lockout::FOR_GOOD).map(timestamp),
-            })
-        };
-        let version =
-            |VersionRow { version, created_at, created_by, consent, method, .. }| api::ModelVersion {
-                version: version as u32,
-                create_time: Some(timestamp(created_at)),
-                created_by,
-                method,
-                consent,
-            };
-        let worn = SubjectStatus { subject: subject.clone(), devices: statuses.clone() };
-        let (answer, answering) = self.stored_answer(&worn, "", &policy)?;
-        Ok(api::GetSubjectResponse {
-            subject: Some(describe(&subject)),
-            aliases,
-            model: model.map(|model| training::describe(&model, subject.version)),
-            versions: versions.into_iter().map(version).collect(),
-            devices: devices.iter().filter(|row| !row.status.orphaned).map(device).collect::<Result<_>>()?,
-            enrollment_open: enrolling,
-            answer: Some(verify::describe(&answer, &subject, answering, now)),
-        })
-    }
-
-    pub async fn set_suspended(
-        &self,
-        by: &Operator,
-        request: api::SetSuspendedRequest,
-    ) -> Result<api::SetSuspendedResponse> {
+impl Subjects {
+    pub async fn set_suspended(&self, by: &Operator, name: &str, suspended: bool) -> Result<()> {
         let (action, reason) =
-            if request.suspended { ("suspend", Reason::Suspended) } else { ("resume", Reason::NoEvidence) };
+            if suspended { ("suspend", Reason::Suspended) } else { ("resume", Reason::NoEvidence) };
         let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
+        let subject = by.find_subject(&mut tx, name).await?;
         store::devices::review(&mut tx, &[subject.id]).await?;
-        store::subjects::set_suspended(&mut tx, subject.id, request.suspended).await?;
-        self.audit(&mut tx, &by.name, action, &subject, String::new()).await?;
-        if subject.suspended != request.suspended {
-            self.announce_subject(&mut tx, &subject, reason, Vec::new()).await?;
+        store::subjects::set_suspended(&mut tx, subject.id, suspended).await?;
+        audit::record(&mut tx, self.entry(by, action, &subject)).await?;
+        if subject.suspended != suspended {
+            self.announce(&mut tx, &subject, reason, Vec::new()).await?;
         }
-        tx.commit().await?;
-        Ok(api::SetSuspendedResponse {})
+        Ok(tx.commit().await?)
     }
 
-    pub async fn update_aliases(
+    /// Returns all that the subject has now.
+    pub async fn change_aliases(
         &self,
         by: &Operator,
-        request: api::UpdateAliasesRequest,
-    ) -> Result<api::UpdateAliasesResponse> {
-        let too_many = || Error::TooLarge(format!("a subject has at most {MOST_ALIASES} aliases"));
-        if request.add.len().max(request.remove.len()) > MOST_ALIASES {
-            return Err(too_many());
+        name: &str,
+        add: &[String],
+        remove: &[String],
+    ) -> Result<Vec<String>> {
+        check_alias_count(add.len().max(remove.len()))?;
+        for alias in add.iter().chain(remove) {
+            text::name("an alias", alias, text::LONGEST_NAME)?;
         }
-        request
-            .add
-            .iter()
-            .chain(&request.remove)
-            .try_for_each(|alias| text::name("an alias", alias, 200).map(drop))?;
         let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
+        let subject = by.find_subject(&mut tx, name).await?;
         store::subjects::lock(&mut tx, subject.id).await?;
-        store::subjects::remove_aliases(&mut tx, subject.id, &request.remove).await?;
-        for alias in &request.add {
-            let added = store::subjects::add_name(&mut tx, subject.id, alias, true).await?;
-            if !added && super::subject(&mut tx, alias).await?.id != subject.id {
+        store::subjects::remove_aliases(&mut tx, subject.id, remove).await?;
+        for alias in add {
+            let is_added = store::subjects::add_name(&mut tx, subject.id, alias, true).await?;
+            if !is_added && by.find_subject(&mut tx, alias).await?.id != subject.id {
                 return Err(Error::Exists(format!("{alias:?} names another subject; remove it there first")));
             }
         }
         let aliases = store::subjects::aliases(&mut tx, subject.id).await?;
-        if aliases.len() > MOST_ALIASES {
-            return Err(too_many());
-        }
-        let detail = format!("added {}, removed {}", request.add.len(), request.remove.len());
-        self.audit(&mut tx, &by.name, "alias", &subject, detail).await?;
+        check_alias_count(aliases.len())?;
+        let detail = format!("added {}, removed {}", add.len(), remove.len());
+        audit::record(&mut tx, self.entry(by, "alias", &subject).with(detail)).await?;
         tx.commit().await?;
-        Ok(api::UpdateAliasesResponse { aliases })
+        Ok(aliases)
     }
 
-    pub async fn unlock(&self, by: &Operator, request: api::UnlockRequest) -> Result<api::UnlockResponse> {
+    pub async fn unlock(&self, by: &Operator, name: &str) -> Result<()> {
         let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
+        let subject = by.find_subject(&mut tx, name).await?;
         store::devices::review(&mut tx, &[subject.id]).await?;
         let mut devices = store::devices::of_subject(&mut tx, subject.id).await?;
-        devices.iter_mut().for_each(|row| row.status.lockout = row.status.lockout.cleared());
-        store::devices::write(&mut tx, &devices.iter().map(|row| (subject.id, row)).collect::<Vec<_>>())
-            .await?;
-        self.audit(&mut tx, &by.name, "unlock", &subject, String::new()).await?;
-        tx.commit().await?;
-        Ok(api::UnlockResponse {})
+        for device in &mut devices {
+            device.status.lockout = device.status.lockout.cleared();
+        }
+        let rows = devices.iter().map(|row| (subject.id, &subject.wrapped_key[..], row)).collect_vec();
+        store::devices::write(&mut tx, &rows).await?;
+        audit::record(&mut tx, self.entry(by, "unlock", &subject)).await?;
+        Ok(tx.commit().await?)
     }
 
-    pub async fn roll_back(
-        self: &Arc<Self>,
-        by: &Operator,
-        request: api::RollBackRequest,
-    ) -> Result<api::RollBackResponse> {
-        let subject = subject(&mut *self.store.connection().await?, &request.subject).await?;
-        let leaving = self.present_sketch(&subject).await?;
-        let mut tx = self.store.begin().await?;
-        self.begin_model_change(&mut tx, &subject, &[]).await?;
-        self.keep_enrolled_sketches(&mut tx, &subject, leaving.into_iter().collect()).await?;
-        let wanted = |row: &VersionRow| match request.version {
-            0 => row.version < subject.version,
-            version => row.version as u32 == version,
+    /// Goes back to `version`, or else to the one before the present, and returns which that is.
+    pub async fn roll_back(&self, by: &Operator, name: &str, version: Option<u32>) -> Result<i32> {
+        let subject = self.find(by, name).await?;
+        let leaving = self.models.sketch(&subject).await?;
+        let mut change = self.trainer.begin_change(&subject, &[]).await?;
+        let versions = store::models::versions(&mut change.tx, subject.id).await?;
+        let found = match version {
+            Some(version) => versions.iter().find(|row| row.version as u32 == version),
+            None => versions.iter().find(|row| row.version < subject.version),
         };
-        let found = store::models::versions(&mut tx, subject.id).await?.into_iter().find(wanted);
-        let row = found.ok_or_else(|| {
-            Error::NotFound("no such version is kept; see `stridegate subject show`".into())
-        })?;
-        self.make_present(&mut tx, subject.id, row.version, &row.parts).await?;
-        self.audit(
-            &mut tx,
-            &by.name,
-            "rollback",
-            &subject,
-            format!("version {} to {}", subject.version, row.version),
-        )
-        .await?;
-        tx.commit().await?;
-        Ok(api::RollBackResponse { version: row.version as u32 })
+        let row =
+            found.ok_or_else(|| Error::NotFound("no such version of the subject's model is kept".into()))?;
+        change.keep_sketches(&self.master, Vec::from_iter(leaving)).await?;
+        let detail = format!("version {} to {}", subject.version, row.version);
+        audit::record(&mut change.tx, self.entry(by, "rollback", &subject).with(detail)).await?;
+        change.commit(row.version, &row.parts).await?;
+        Ok(row.version)
     }
 
-    pub async fn retrain(
-        self: &Arc<Self>,
-        by: &Operator,
-        request: api::RetrainRequest,
-    ) -> Result<api::RetrainResponse> {
-        let subject = subject(&mut *self.store.connection().await?, &request.subject).await?;
-        let model = self.rebuild(&subject, &by.name).await?;
-        Ok(api::RetrainResponse { model: Some(training::describe(&model, subject.version)) })
+    /// Returns the model and its version.
+    pub async fn retrain(&self, by: &Operator, name: &str) -> Result<(Arc<Model>, i32)> {
+        let subject = self.find(by, name).await?;
+        Ok((self.trainer.rebuild(&subject, &by.name).await?, subject.version))
     }
 
-    pub async fn erase_subject(
-        &self,
-        by: &Operator,
-        request: api::EraseSubjectRequest,
-    ) -> Result<api::EraseSubjectResponse> {
+    pub async fn replace_key(&self, by: &Operator, name: &str) -> Result<()> {
+        keys::replace(&self.store, &self.master, self.find(by, name).await?.id, &by.name, &self.clock).await
+    }
+
+    pub async fn erase(&self, by: &Operator, name: &str) -> Result<()> {
         let mut tx = self.store.begin().await?;
-        let subject = subject(&mut tx, &request.subject).await?;
+        let subject = by.find_subject(&mut tx, name).await?;
         store::lock(&mut tx, Lock::Cohort).await?;
         // Whoever gets one of these names next must not inherit its gateways and verifiers.
         let mut names = store::subjects::aliases(&mut tx, subject.id).await?;
         names.push(subject.name.clone());
         let also_told = store::tokens::remove_from_scopes(&mut tx, &names).await?;
         store::devices::review(&mut tx, &[subject.id]).await?;
-        store::models::leave_cohort(&mut tx, subject.id).await?;
+        store::cohort::leave(&mut tx, subject.id).await?;
         store::subjects::delete(&mut tx, subject.id).await?;
         store::models::forget_donor(&mut tx, subject.id).await?;
         store::settings::subject_erased(&mut tx).await?;
         store::changes::forget(&mut tx, &subject.name).await?;
-        self.audit(&mut tx, &by.name, "erase", &subject, String::new()).await?;
-        self.announce_subject(&mut tx, &subject, Reason::NoEvidence, also_told).await?;
-        self.commit_access_change(tx).await?;
+        audit::record(&mut tx, self.entry(by, "erase", &subject)).await?;
+        self.announce(&mut tx, &subject, Reason::NoEvidence, also_told).await?;
+        self.access.commit_change(tx).await?;
+        self.models.note_erasures(self.access.epochs().erasure);
         // The log lets an erasure be applied again after a backup is restored.
         tracing::info!(subject = ?subject.name, "erased");
-        Ok(api::EraseSubjectResponse {})
+        Ok(())
     }
 
-    async fn announce_subject(
+    async fn find(&self, by: &Operator, name: &str) -> Result<InScope<SubjectRow>> {
+        by.find_subject(&mut *self.store.connection().await?, name).await
+    }
+
+    fn entry(&self, by: &Operator, action: &str, subject: &SubjectRow) -> Entry {
+        Entry::on_subject(self.clock.now(), &by.name, action, subject)
+    }
+
+    /// Tells watchers of a change to the subject as a whole.
+    async fn announce(
         &self,
         db: &mut Db,
         subject: &SubjectRow,
         reason: Reason,
         also_told: Vec<String>,
     ) -> Result<()> {
-        let change = ChangeRow::new(self.clock.now(), &subject.name, String::new(), &Answer::bare(reason));
-        Ok(store::changes::append(db, &[&ChangeRow { also_told, ..change }]).await?)
+        let change = Change::new(self.clock.now(), &subject.name, String::new(), &Answer::bare(reason));
+        Ok(store::changes::append(db, &[Change { also_told, ..change }]).await?)
     }
 }
 
-fn describe(row: &SubjectRow) -> api::Subject {
-    api::Subject {
-        name: row.name.clone(),
-        model_version: row.version as u32,
-        suspended: row.suspended,
-        create_time: Some(timestamp(row.created_at)),
+fn check_alias_count(count: usize) -> Result<()> {
+    if count <= MOST_ALIASES {
+        Ok(())
+    } else {
+        Err(Error::TooLarge(format!("a subject has at most {MOST_ALIASES} aliases")))
     }
 }

@@ -11,21 +11,22 @@ use std::{
 use axum::{
     body::Body,
     extract::{Request, State},
-    http::{HeaderValue, header::AUTHORIZATION},
+    http::{Extensions, HeaderValue, header::AUTHORIZATION},
     middleware::Next,
     response::Response,
 };
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use super::bodies::{self, ByteBudget, Messages, Received};
 use crate::{
+    auth::{
+        Access, Caller, Grant, Permission, Role,
+        quotas::{Place, Room},
+        token_hash,
+    },
     error::{Error, Result},
     guests::{GuestRoom, Seat},
     listener::Connection,
-    services::{App, Caller, token_hash},
 };
 
 /// Calls that await their response. Gateways get half, so that they cannot keep Verify out.
@@ -42,16 +43,16 @@ const GUEST_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What a server takes over both its listeners.
 pub struct Capacity {
-    calls: Arc<Semaphore>,
-    gateway_calls: Arc<Semaphore>,
-    streams: Arc<Semaphore>,
-    bytes: Arc<Semaphore>,
+    calls: Room,
+    gateway_calls: Room,
+    streams: Room,
+    bytes: Room,
     guests: Arc<GuestRoom>,
 }
 
 #[derive(Clone)]
 pub(super) struct Admission {
-    pub app: Arc<App>,
+    pub access: Arc<Access>,
     pub capacity: Arc<Capacity>,
     pub route: fn(&str) -> Route,
     pub refuse: fn(Error) -> Response,
@@ -83,12 +84,11 @@ pub(super) struct Guest;
 
 impl Capacity {
     pub fn new() -> Self {
-        let room = |size| Arc::new(Semaphore::new(size));
         Self {
-            calls: room(MOST_CALLS),
-            gateway_calls: room(MOST_CALLS / 2),
-            streams: room(MOST_STREAMS),
-            bytes: room(MOST_BYTES),
+            calls: Room::new(MOST_CALLS),
+            gateway_calls: Room::new(MOST_CALLS / 2),
+            streams: Room::new(MOST_STREAMS),
+            bytes: Room::new(MOST_BYTES),
             guests: GuestRoom::new(GUEST_CALLS),
         }
     }
@@ -98,6 +98,11 @@ impl Incoming {
     pub fn take(&self) -> Option<Messages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
+}
+
+/// The grant of the caller who was let in with a request.
+pub(super) fn grant<P: Permission>(extensions: &Extensions) -> Result<Grant<P>> {
+    Grant::of(extensions.get::<Arc<Caller>>().ok_or(Error::NoToken)?)
 }
 
 /// Runs before the body is read, so a stranger cannot make the server decode anything.
@@ -130,16 +135,16 @@ impl Admission {
         &self,
         hash: Option<[u8; 32]>,
         connection: &Connection,
-    ) -> Result<(Arc<Caller>, OwnedSemaphorePermit)> {
-        if !hash.is_some_and(|hash| self.app.knows_token(&hash)) {
+    ) -> Result<(Arc<Caller>, Place)> {
+        if !hash.is_some_and(|hash| self.access.knows_token(&hash)) {
             connection.count_guest_call();
         }
         let hash = hash.ok_or(Error::NoToken)?;
-        if !self.app.knows_token(&hash) {
-            as_guest(&self.capacity.guests.enter(connection.peer), self.app.await_token(&hash)).await?;
+        if !self.access.knows_token(&hash) {
+            as_guest(&self.capacity.guests.enter(connection.peer), self.access.await_token(&hash)).await?;
         }
-        let place = take(&self.capacity.calls)?;
-        match self.app.caller(hash).await {
+        let place = self.capacity.calls.take(1)?;
+        match self.access.caller(hash).await {
             Err(Error::BadToken) => {
                 connection.count_guest_call();
                 Err(Error::BadToken)
@@ -151,19 +156,19 @@ impl Admission {
     async fn serve_caller(
         &self,
         caller: Arc<Caller>,
-        place: OwnedSemaphorePermit,
+        place: Place,
         route: Route,
         mut request: Request,
         next: Next,
     ) -> Result<Response> {
-        caller.spend()?;
+        caller.allowance.spend()?;
         let (own, server) = (&caller.allowance, &self.capacity);
-        let mut places = vec![place, take(&own.open_calls)?];
-        if caller.is_gateway() {
-            places.push(take(&server.gateway_calls)?);
+        let mut places = vec![place, own.calls.take(1)?];
+        if caller.role == Role::Gateway {
+            places.push(server.gateway_calls.take(1)?);
         }
         let stream_places = match route.answers_with_a_stream {
-            true => Some(vec![take(&own.streams)?, take(&server.streams)?]),
+            true => Some(vec![own.streams.take(1)?, server.streams.take(1)?]),
             false => None,
         };
         let budget = ByteBudget {
@@ -192,7 +197,7 @@ impl Admission {
         next: Next,
     ) -> Result<Response> {
         let seat = self.capacity.guests.enter(connection.peer);
-        let own = Arc::new(Semaphore::new(GUEST_MESSAGE_BYTES));
+        let own = Room::new(GUEST_MESSAGE_BYTES);
         let budget = ByteBudget { server: own.clone(), own, largest_message: GUEST_MESSAGE_BYTES };
         let response = as_guest(&seat, read_and_run(request, route.takes, budget, next)).await?;
         Ok(response.map(|body| bodies::until(body, async move { seat.evicted().await })))
@@ -225,8 +230,4 @@ async fn read_and_run(request: Request, takes: Takes, budget: ByteBudget, next: 
         }
     };
     Ok(next.run(Request::from_parts(head, body)).await)
-}
-
-fn take(room: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
-    room.clone().try_acquire_owned().map_err(|_| Error::Overloaded)
 }

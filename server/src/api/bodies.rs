@@ -2,7 +2,6 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -10,9 +9,11 @@ use std::{
 use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use http_body::{Frame, SizeHint};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::error::{Error, Result};
+use crate::{
+    auth::quotas::{Place, Room},
+    error::{Error, Result},
+};
 
 /// A gRPC message follows a flag and its length.
 pub(super) const PREFIX: usize = 5;
@@ -26,15 +27,15 @@ const MESSAGE_TIME: Duration = Duration::from_secs(60);
 /// Where a caller's bytes in flight are counted.
 #[derive(Clone)]
 pub(super) struct ByteBudget {
-    pub own: Arc<Semaphore>,
-    pub server: Arc<Semaphore>,
+    pub own: Room,
+    pub server: Room,
     pub largest_message: usize,
 }
 
 /// Bytes, and their room, which is free again once this is dropped.
 pub(super) struct Received {
     pub bytes: Bytes,
-    pub room: Vec<OwnedSemaphorePermit>,
+    pub room: Vec<Place>,
 }
 
 /// The messages of a gRPC call. Nothing of one is kept once it is dropped, whereas tonic's reader
@@ -46,10 +47,9 @@ pub(super) struct Messages {
 }
 
 impl ByteBudget {
-    pub fn reserve(&self, bytes: usize) -> Result<Vec<OwnedSemaphorePermit>> {
+    pub fn reserve(&self, bytes: usize) -> Result<Vec<Place>> {
         let rooms = if bytes > SMALL { &[&self.own, &self.server][..] } else { &[&self.own] };
-        let take = |room: &&Arc<Semaphore>| Arc::clone(room).try_acquire_many_owned(bytes as u32);
-        rooms.iter().map(take).collect::<Result<_, _>>().map_err(|_| Error::Overloaded)
+        rooms.iter().map(|room| room.take(bytes)).collect()
     }
 
     fn check_size(&self, bytes: usize) -> Result<()> {
@@ -180,7 +180,7 @@ mod tests {
 
     fn messages(chunks: &[&'static [u8]], room: usize) -> Messages {
         let chunks: Vec<_> = chunks.iter().map(|chunk| Ok::<_, Error>(Bytes::from_static(chunk))).collect();
-        let [own, server] = [room, 0].map(|bytes| Arc::new(Semaphore::new(bytes)));
+        let [own, server] = [room, 0].map(Room::new);
         let body = Body::from_stream(futures::stream::iter(chunks));
         Messages::new(body, ByteBudget { own, server, largest_message: 8 })
     }

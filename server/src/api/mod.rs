@@ -1,10 +1,12 @@
-//! The server's two faces. Handlers only translate; the services do the work.
+//! The server's two faces. Handlers only translate; the components do the work.
 
 mod admission;
 mod bodies;
 mod grpc;
 mod http;
+mod messages;
 mod observation;
+mod status;
 
 pub use admission::Capacity;
 pub use grpc::router as grpc;

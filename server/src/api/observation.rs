@@ -12,7 +12,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tracing::Instrument;
 
 use super::admission::Guest;
-use crate::{metrics::Metrics, vault::unique_id};
+use crate::{metrics::Metrics, text::unique_id};
 
 /// Refusals a second that are logged at `info`. The rest show only in the metrics.
 const GUEST_LINES: NonZeroU32 = NonZeroU32::new(5).unwrap();

@@ -1,10 +1,9 @@
-//! Who may do what.
+//! Permissions. Each operation takes a [`Grant`], which only a caller who holds its permission can
+//! obtain, so a handler that skips the check does not compile.
 
 use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
-use stridegate_proto::Role;
-
-use super::Caller;
+use super::{caller::Caller, role::Role};
 use crate::error::{Error, Result};
 
 pub trait Permission {
@@ -39,44 +38,19 @@ pub mod may {
     permissions! {
         Ingest needs "the role gateway": |caller| caller.role == Role::Gateway;
         Verify needs "the role verifier or operator": |caller| matches!(caller.role, Role::Verifier | Role::Operator);
-        VerifyInline needs "the permission inline (token create --inline)": |caller| caller.inline;
-        Vouch needs "the permission vouch (token create --vouch)": |caller| caller.vouch || caller.role == Role::Operator;
+        VerifyInline needs "the permission inline": |caller| caller.inline;
+        Vouch needs "the permission vouch": |caller| caller.vouch || caller.role == Role::Operator;
         Operate needs "the role operator": |caller| caller.role == Role::Operator;
         Administer needs "the role admin": |_| false;
     }
 }
 
-impl Caller {
-    pub fn grant<P: Permission>(self: &Arc<Self>) -> Result<Grant<P>> {
-        if self.role == Role::Admin || P::is_held_by(self) {
-            Ok(Grant(self.clone(), PhantomData))
+impl<P: Permission> Grant<P> {
+    pub fn of(caller: &Arc<Caller>) -> Result<Self> {
+        if caller.role == Role::Admin || P::is_held_by(caller) {
+            Ok(Self(caller.clone(), PhantomData))
         } else {
             Err(Error::Forbidden(P::NEEDS))
-        }
-    }
-
-    pub(super) fn covers(&self, subject: &str) -> bool {
-        self.scope.as_ref().is_none_or(|scope| scope.contains(subject))
-    }
-
-    /// The subject that was `found` under the name or alias `asked`. Outside the caller's scope,
-    /// one that exists and one that does not get the same refusal.
-    pub(super) fn sees<T>(&self, asked: &str, found: Option<T>, name: impl Fn(&T) -> &str) -> Result<T> {
-        match found {
-            Some(found) if self.covers(name(&found)) => Ok(found),
-            None if self.covers(asked) => Err(Error::UnknownSubject(asked.to_owned())),
-            _ => Err(Error::OutOfScope),
-        }
-    }
-
-    /// The policy to use when the caller asks for `asked`, which may be empty.
-    pub(super) fn policy<'a>(&'a self, asked: &'a str) -> Result<&'a str> {
-        let allowed = |name: &str| self.role != Role::Verifier || self.policies.iter().any(|own| own == name);
-        match asked {
-            "" if allowed("default") => Ok("default"),
-            "" => self.policies.first().map(String::as_str).ok_or(Error::Forbidden("a policy")),
-            _ if allowed(asked) => Ok(asked),
-            _ => Err(Error::Forbidden("that policy (token create --policy)")),
         }
     }
 }

@@ -1,16 +1,24 @@
 //! Creates, rotates and revokes tokens.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use itertools::Itertools;
-use rand::RngExt;
-use stridegate_engine::Micros;
-use stridegate_proto::{self as api, Role, timestamp};
+use stridegate_engine::{DAY, HOUR, Micros};
 
-use super::{App, Grant, may, text};
+use super::{
+    access::Access,
+    grant::{Grant, may},
+    role::Role,
+    rules::{DEFAULT_POLICY, unknown_policy},
+};
 use crate::{
-    clock::{DAY, HOUR},
+    audit::{self, Entry},
+    clock::Clock,
     error::{Error, Result},
-    store::{self, Db, tokens::TokenRow},
+    paging::{Page, PageRequest},
+    store::{self, Db, Store, Tx, tokens::TokenRow},
+    text,
     vault::sha256,
 };
 
@@ -20,177 +28,218 @@ const MOST_AUDIENCES: usize = 100;
 
 type Admin = Grant<may::Administer>;
 
+pub struct Tokens {
+    pub store: Store,
+    pub access: Arc<Access>,
+    pub clock: Clock,
+}
+
+#[derive(Default)]
+pub struct NewToken {
+    pub name: String,
+    pub role: Option<Role>,
+    pub subjects: Vec<String>,
+    pub all_subjects: bool,
+    pub policies: Vec<String>,
+    pub audiences: Vec<String>,
+    pub inline: bool,
+    pub vouch: bool,
+    /// Zero for the role's usual one.
+    pub rate_limit: u32,
+    pub lifetime: Option<Micros>,
+}
+
+pub struct ScopeChange {
+    pub add: Vec<String>,
+    pub remove: Vec<String>,
+    pub add_audiences: Vec<String>,
+    pub remove_audiences: Vec<String>,
+}
+
 /// Gives the token `admin` a new secret, which is returned, and ends the old one.
 pub async fn new_admin_token(db: &mut Db, now: Micros) -> Result<String> {
-    let token = api::Token { name: "admin".into(), role: Role::Admin.into(), ..Default::default() };
-    let mut row = checked(token)?;
-    let secret = renew(&mut row, now + YEAR);
-    store::tokens::save(db, &row, true).await?;
+    let (token, secret) =
+        NewToken { name: "admin".into(), role: Some(Role::Admin), ..NewToken::default() }.issue(now)?;
+    store::tokens::save(db, &token, true).await?;
     Ok(secret)
 }
 
-impl App {
-    pub async fn create_token(
-        &self,
-        by: &Admin,
-        request: api::CreateTokenRequest,
-    ) -> Result<api::CreateTokenResponse> {
-        let mut row = checked(request.token.unwrap_or_default())?;
-        let secret = renew(&mut row, self.expiry(request.lifetime)?);
+/// Locks its row.
+pub async fn existing_token(db: &mut Db, name: &str) -> Result<TokenRow> {
+    let row = store::tokens::by_name(db, text::label("a token's name", name)?).await?;
+    row.ok_or_else(|| Error::NotFound(format!("there is no token {name:?}")))
+}
+
+impl Tokens {
+    /// Returns the token and its secret.
+    pub async fn create(&self, by: &Admin, new: NewToken) -> Result<(TokenRow, String)> {
+        let (token, secret) = new.issue(self.clock.now())?;
         let mut tx = self.store.begin().await?;
         let policies = store::policies::all(&mut tx).await?;
         if let Some(unknown) =
-            row.policies.iter().find(|name| policies.iter().all(|policy| policy.name != **name))
+            token.policies.iter().find(|name| policies.iter().all(|policy| policy.name != **name))
         {
-            return Err(super::policies::unknown(unknown));
+            return Err(unknown_policy(unknown));
         }
-        if !store::tokens::save(&mut tx, &row, false).await? {
+        if !store::tokens::save(&mut tx, &token, false).await? {
             return Err(Error::Exists(format!(
                 "a token {:?} exists; rotate or revoke it, or use another name",
-                row.name
+                token.name
             )));
         }
-        self.audit(&mut tx, &by.name, "token.create", &*row.name, row.role.clone()).await?;
-        self.commit_access_change(tx).await?;
-        Ok(api::CreateTokenResponse { token: Some(describe(row)), secret })
+        self.commit(tx, by, "token.create", &token, token.role.name()).await?;
+        Ok((token, secret))
     }
 
-    pub async fn list_tokens(
-        &self,
-        _: &Admin,
-        request: api::ListTokensRequest,
-    ) -> Result<api::ListTokensResponse> {
-        let (page, after) =
-            (text::Page::of(request.page_size), text::note("page_token", &request.page_token, 64)?);
-        let mut rows = store::tokens::page(&mut *self.store.connection().await?, after, page.fetch()).await?;
-        let next_page_token = page.close(&mut rows, |row| row.name.clone());
-        Ok(api::ListTokensResponse { tokens: rows.into_iter().map(describe).collect(), next_page_token })
+    pub async fn list(&self, _: &Admin, request: PageRequest) -> Result<Page<TokenRow>> {
+        let tokens = store::tokens::page(
+            &mut *self.store.connection().await?,
+            &request.token,
+            request.rows_to_fetch(),
+        )
+        .await?;
+        Ok(request.page(tokens, |token| token.name.clone()))
     }
 
-    pub async fn update_scope(
-        &self,
-        by: &Admin,
-        request: api::UpdateScopeRequest,
-    ) -> Result<api::UpdateScopeResponse> {
-        let (added, removed) = (scope(request.add)?, scope(request.remove)?);
+    pub async fn change_scope(&self, by: &Admin, name: &str, change: ScopeChange) -> Result<TokenRow> {
+        let (added, removed) = (checked_scope(change.add)?, checked_scope(change.remove)?);
         let mut tx = self.store.begin().await?;
-        let mut row = existing(&mut tx, &request.name).await?;
-        if row.all_subjects && !(added.is_empty() && removed.is_empty()) {
+        let mut token = existing_token(&mut tx, name).await?;
+        if token.all_subjects && !(added.is_empty() && removed.is_empty()) {
             return Err(Error::Invalid("the token has all subjects; create one with a scope instead".into()));
         }
-        row.audiences.retain(|audience| !request.remove_audiences.contains(audience));
-        row.audiences = audiences(&row.role, [row.audiences, request.add_audiences].concat())?;
+        token.audiences.retain(|audience| !change.remove_audiences.contains(audience));
+        token.audiences = checked_audiences(token.role, [token.audiences, change.add_audiences].concat())?;
         let detail =
-            format!("added {}, removed {}, audiences {}", added.len(), removed.len(), row.audiences.len());
-        row.subjects.retain(|subject| removed.binary_search(subject).is_err());
-        row.subjects = scope([row.subjects, added].concat())?;
-        store::tokens::save(&mut tx, &row, true).await?;
-        store::devices::orphan(&mut tx, &row.name, Some(&removed)).await?;
-        store::enrollments::hold_vouches(&mut tx, &row.name, Some(&removed)).await?;
-        self.audit(&mut tx, &by.name, "token.scope", &*row.name, detail).await?;
-        self.commit_access_change(tx).await?;
-        Ok(api::UpdateScopeResponse { token: Some(describe(row)) })
+            format!("added {}, removed {}, audiences {}", added.len(), removed.len(), token.audiences.len());
+        token.subjects.retain(|subject| removed.binary_search(subject).is_err());
+        token.subjects = checked_scope([token.subjects, added].concat())?;
+        store::tokens::save(&mut tx, &token, true).await?;
+        disown(&mut tx, name, Some(&removed)).await?;
+        self.commit(tx, by, "token.scope", &token, &detail).await?;
+        Ok(token)
     }
 
-    pub async fn rotate_token(
+    /// Returns the token and its new secret.
+    pub async fn rotate(
         &self,
         by: &Admin,
-        request: api::RotateTokenRequest,
-    ) -> Result<api::RotateTokenResponse> {
-        let overlap = text::duration("overlap", request.overlap, HOUR, 30 * DAY)?;
+        name: &str,
+        overlap: Option<Micros>,
+        lifetime: Option<Micros>,
+    ) -> Result<(TokenRow, String)> {
+        let (overlap, now) = (text::duration("overlap", overlap, HOUR, 30 * DAY)?, self.clock.now());
         let mut tx = self.store.begin().await?;
-        let mut row = existing(&mut tx, &request.name).await?;
-        row.previous_hash = Some(row.hash.clone());
-        row.previous_expires_at = row.expires_at.min(self.clock.now() + overlap);
-        let secret = renew(&mut row, self.expiry(request.lifetime)?);
-        store::tokens::save(&mut tx, &row, true).await?;
-        self.audit(&mut tx, &by.name, "token.rotate", &*row.name, String::new()).await?;
-        self.commit_access_change(tx).await?;
-        Ok(api::RotateTokenResponse { token: Some(describe(row)), secret })
+        let mut token = existing_token(&mut tx, name).await?;
+        let secret = new_secret();
+        token.previous_hash = Some(token.hash);
+        token.previous_expires_at = token.expires_at.min(now + overlap);
+        token.hash = sha256(secret.as_bytes());
+        token.expires_at = expiry(now, lifetime)?;
+        store::tokens::save(&mut tx, &token, true).await?;
+        self.commit(tx, by, "token.rotate", &token, "").await?;
+        Ok((token, secret))
     }
 
-    pub async fn revoke_token(
-        &self,
-        by: &Admin,
-        request: api::RevokeTokenRequest,
-    ) -> Result<api::RevokeTokenResponse> {
+    pub async fn revoke(&self, by: &Admin, name: &str) -> Result<()> {
         let mut tx = self.store.begin().await?;
-        let row = existing(&mut tx, &request.name).await?;
-        if row.name == by.name {
+        let token = existing_token(&mut tx, name).await?;
+        if token.name == by.name {
             return Err(Error::Invalid(
                 "a token cannot revoke itself; rotate it, or use another admin's".into(),
             ));
         }
-        store::tokens::delete(&mut tx, &row.name).await?;
-        store::devices::orphan(&mut tx, &row.name, None).await?;
-        store::enrollments::hold_vouches(&mut tx, &row.name, None).await?;
-        self.audit(&mut tx, &by.name, "token.revoke", &*row.name, String::new()).await?;
-        self.commit_access_change(tx).await?;
-        tracing::info!(token = row.name, "revoked");
-        Ok(api::RevokeTokenResponse {})
+        store::tokens::delete(&mut tx, name).await?;
+        disown(&mut tx, name, None).await?;
+        self.commit(tx, by, "token.revoke", &token, "").await?;
+        tracing::info!(token = name, "revoked");
+        Ok(())
     }
 
-    fn expiry(&self, lifetime: Option<prost_types::Duration>) -> Result<Micros> {
-        Ok(self.clock.now() + text::duration("lifetime", lifetime, YEAR, 10 * YEAR)?)
+    async fn commit(
+        &self,
+        mut tx: Tx,
+        by: &Admin,
+        action: &str,
+        token: &TokenRow,
+        detail: &str,
+    ) -> Result<()> {
+        audit::record(&mut tx, Entry::on_name(self.clock.now(), &by.name, action, &token.name).with(detail))
+            .await?;
+        self.access.commit_change(tx).await
     }
 }
 
-pub(super) async fn existing(db: &mut Db, name: &str) -> Result<TokenRow> {
-    let row = store::tokens::by_name(db, text::label("a token's name", name)?).await?;
-    row.ok_or_else(|| Error::NotFound(format!("there is no token {name:?}; see `stridegate token list`")))
-}
+impl NewToken {
+    fn issue(self, now: Micros) -> Result<(TokenRow, String)> {
+        let role = self.checked_role().map_err(|fault| Error::Invalid(fault.into()))?;
+        let policies = match role {
+            Role::Verifier if self.policies.is_empty() => vec![DEFAULT_POLICY.into(), "strict".into()],
+            _ => self.policies.into_iter().unique().collect(),
+        };
+        let rate_limit = match (self.rate_limit, role) {
+            (0, Role::Gateway) => 2000,
+            (0, Role::Admin) => 200_000,
+            (0, _) => 20_000,
+            (given, _) => given.min(1_000_000) as i32,
+        };
+        let secret = new_secret();
+        let token = TokenRow {
+            name: text::label("a token's name", &self.name)?.to_owned(),
+            hash: sha256(secret.as_bytes()),
+            expires_at: expiry(now, self.lifetime)?,
+            previous_hash: None,
+            previous_expires_at: 0,
+            role,
+            all_subjects: self.subjects.is_empty(),
+            subjects: checked_scope(self.subjects)?,
+            policies,
+            audiences: checked_audiences(role, self.audiences)?,
+            inline: self.inline,
+            vouch: self.vouch,
+            rate_limit,
+        };
+        Ok((token, secret))
+    }
 
-/// The secret is 256 random bits, so a fast hash is enough to store it by.
-fn renew(row: &mut TokenRow, expires_at: Micros) -> String {
-    let secret = format!("sg_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::rng().random::<[u8; 32]>()));
-    (row.hash, row.expires_at) = (sha256(secret.as_bytes()).to_vec(), expires_at);
-    secret
-}
-
-fn checked(token: api::Token) -> Result<TokenRow> {
-    let (role, scoped) = (token.role(), !token.subjects.is_empty());
-    let fault = match role {
-        Role::Unspecified => Some("give a role: gateway, verifier, operator or admin"),
-        _ if scoped && token.all_subjects => Some("give either subjects or all subjects, not both"),
-        Role::Gateway if !scoped && !token.all_subjects => {
-            Some("a gateway needs a scope: --subject ID, or --all-subjects")
+    fn checked_role(&self) -> Result<Role, &'static str> {
+        let has_scope = !self.subjects.is_empty();
+        match self.role.ok_or("give a role: gateway, verifier, operator or admin")? {
+            _ if has_scope && self.all_subjects => Err("give either subjects or all subjects, not both"),
+            Role::Gateway if !has_scope && !self.all_subjects => {
+                Err("a gateway needs a scope: some subjects, or all")
+            }
+            Role::Gateway if self.inline || self.vouch => Err("a gateway cannot verify or vouch"),
+            Role::Operator | Role::Admin if has_scope => Err("only a gateway or a verifier can have a scope"),
+            role if role != Role::Verifier && !self.policies.is_empty() => {
+                Err("only a verifier has policies")
+            }
+            role => Ok(role),
         }
-        Role::Gateway if token.inline || token.vouch => Some("a gateway cannot verify or vouch"),
-        Role::Operator | Role::Admin if scoped => Some("only a gateway or a verifier can have a scope"),
-        _ if role != Role::Verifier && !token.policies.is_empty() => Some("only a verifier has policies"),
-        _ => None,
-    };
-    if let Some(fault) = fault {
-        return Err(Error::Invalid(fault.into()));
     }
-    let policies = match role {
-        Role::Verifier if token.policies.is_empty() => vec!["default".into(), "strict".into()],
-        _ => token.policies.into_iter().unique().collect(),
-    };
-    let rate_limit = match (token.rate_limit, role) {
-        (0, Role::Gateway) => 2000,
-        (0, Role::Admin) => 200_000,
-        (0, _) => 20_000,
-        (given, _) => given.min(1_000_000) as i32,
-    };
-    Ok(TokenRow {
-        name: text::label("a token's name", &token.name)?.to_owned(),
-        role: role.name(),
-        audiences: audiences(&role.name(), token.audiences)?,
-        all_subjects: !scoped,
-        subjects: scope(token.subjects)?,
-        policies,
-        inline: token.inline,
-        vouch: token.vouch,
-        rate_limit,
-        ..TokenRow::default()
-    })
 }
 
-fn audiences(role: &str, given: Vec<String>) -> Result<Vec<String>> {
-    given.iter().try_for_each(|audience| text::name("an audience", audience, 500).map(drop))?;
+/// Undoes what a gateway has sent, for some subjects or for all.
+async fn disown(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
+    store::devices::orphan(db, gateway, subjects).await?;
+    Ok(store::enrollments::hold_vouches(db, gateway, subjects).await?)
+}
+
+/// It is 256 random bits, so a fast hash is enough to store it by.
+fn new_secret() -> String {
+    format!("sg_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
+}
+
+fn expiry(now: Micros, lifetime: Option<Micros>) -> Result<Micros> {
+    Ok(now + text::duration("lifetime", lifetime, YEAR, 10 * YEAR)?)
+}
+
+fn checked_audiences(role: Role, given: Vec<String>) -> Result<Vec<String>> {
+    given
+        .iter()
+        .try_for_each(|audience| text::name("an audience", audience, text::LONGEST_NOTE).map(drop))?;
     let audiences = given.into_iter().unique().collect_vec();
-    if Role::named(role) == Some(Role::Gateway) && !audiences.is_empty() {
+    if role == Role::Gateway && !audiences.is_empty() {
         return Err(Error::Invalid("a gateway cannot verify, so it has no audiences".into()));
     }
     if audiences.len() > MOST_AUDIENCES {
@@ -199,8 +248,8 @@ fn audiences(role: &str, given: Vec<String>) -> Result<Vec<String>> {
     Ok(audiences)
 }
 
-/// Checked and sorted.
-fn scope(mut subjects: Vec<String>) -> Result<Vec<String>> {
+/// Sorted.
+fn checked_scope(mut subjects: Vec<String>) -> Result<Vec<String>> {
     subjects.iter().try_for_each(|subject| text::subject(subject).map(drop))?;
     subjects.sort();
     subjects.dedup();
@@ -212,17 +261,30 @@ fn scope(mut subjects: Vec<String>) -> Result<Vec<String>> {
     Ok(subjects)
 }
 
-fn describe(row: TokenRow) -> api::Token {
-    api::Token {
-        role: Role::named(&row.role).unwrap_or_default().into(),
-        name: row.name,
-        subjects: row.subjects,
-        all_subjects: row.all_subjects,
-        policies: row.policies,
-        audiences: row.audiences,
-        inline: row.inline,
-        vouch: row.vouch,
-        rate_limit: row.rate_limit as u32,
-        expire_time: Some(timestamp(row.expires_at)),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn new(role: Role) -> NewToken {
+        NewToken { name: "name".into(), role: Some(role), ..NewToken::default() }
+    }
+
+    #[test]
+    fn a_token_is_given_only_what_its_role_can_use() {
+        let some = || vec!["alice".to_owned()];
+        let refused = [
+            new(Role::Gateway),
+            NewToken { all_subjects: true, vouch: true, ..new(Role::Gateway) },
+            NewToken { all_subjects: true, audiences: some(), ..new(Role::Gateway) },
+            NewToken { subjects: some(), ..new(Role::Operator) },
+            NewToken { policies: some(), ..new(Role::Admin) },
+            NewToken { lifetime: Some(-1), ..new(Role::Admin) },
+        ];
+        for (index, token) in refused.into_iter().enumerate() {
+            assert!(matches!(token.issue(0), Err(Error::Invalid(_))), "case {index}");
+        }
+        let (verifier, secret) = new(Role::Verifier).issue(0).unwrap();
+        assert_eq!(verifier.policies, ["default", "strict"]);
+        assert_eq!(verifier.hash, sha256(secret.as_bytes()));
     }
 }

@@ -6,22 +6,24 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
+use stridegate_engine::matching::MOST_SAMPLES;
 
-use super::enrollment::MOST_SAMPLES;
 use crate::{
     error::{Error, Result},
     store::{
-        self, Db, Store, audit::AuditRow, changes::ChangeRow, devices::DeviceRow, enrollments::NewPiece,
+        self, Db, Store, audit::Entry, changes::Change, devices::DeviceRow, enrollments::NewPiece,
         sketches::NewPages,
     },
 };
 
 /// Tries to commit for a subject whose devices another call or server keeps changing.
-pub(super) const TRIES: usize = 8;
+pub const TRIES: usize = 8;
 
 /// All that is written for one subject.
-pub(super) struct Update {
+pub struct Update {
     pub subject: i64,
+    /// The key that its values are sealed under.
+    pub wrapped_key: Vec<u8>,
     /// The sum of the revisions of all their devices, as they were read.
     pub revisions: i64,
     pub has_several_devices: bool,
@@ -29,9 +31,9 @@ pub(super) struct Update {
     pub affects_others: bool,
     pub rows: Vec<DeviceRow>,
     pub pages: NewPages,
-    pub parts: Vec<NewPiece>,
-    pub changes: Vec<ChangeRow>,
-    pub audit: Vec<AuditRow>,
+    pub pieces: Vec<NewPiece>,
+    pub changes: Vec<Change>,
+    pub audit: Vec<Entry>,
 }
 
 impl Update {
@@ -41,7 +43,7 @@ impl Update {
 }
 
 /// Commits `updates` together, and returns the subjects whose update was left out as outdated.
-pub(super) async fn commit(store: &Store, mut updates: Vec<Update>) -> Result<HashSet<i64>> {
+pub async fn commit(store: &Store, mut updates: Vec<Update>) -> Result<HashSet<i64>> {
     updates.retain(|update| !update.rows.is_empty());
     if updates.is_empty() {
         return Ok(HashSet::new());
@@ -78,8 +80,10 @@ async fn lock_shared(db: &mut Db, updates: &[Update]) -> Result<HashSet<i64>> {
 
 /// Returns the subjects of whom nothing was written.
 async fn write_rows(db: &mut Db, updates: &[Update]) -> Result<Vec<i64>> {
-    let rows =
-        updates.iter().flat_map(|update| update.rows.iter().map(|row| (update.subject, row))).collect_vec();
+    let rows = updates
+        .iter()
+        .flat_map(|update| update.rows.iter().map(|row| (update.subject, &update.wrapped_key[..], row)))
+        .collect_vec();
     let written = store::devices::write(db, &rows).await?.into_iter().counts();
     let is_torn =
         |update: &Update| written.get(&update.subject).is_some_and(|count| *count < update.rows.len());
@@ -100,9 +104,9 @@ async fn write_the_rest(db: &mut Db, updates: Vec<Update>) -> Result<()> {
     }
     let (mut audit, mut changes) = (Vec::new(), Vec::new());
     for update in updates {
-        for part in &update.parts {
+        for piece in &update.pieces {
             // An enrollment that has closed takes no more, and a full one counts what it drops.
-            store::enrollments::add_part(db, part, MOST_SAMPLES).await?;
+            store::enrollments::add_piece(db, piece, MOST_SAMPLES as i64).await?;
         }
         audit.extend(update.audit);
         changes.extend(update.changes);
@@ -111,7 +115,7 @@ async fn write_the_rest(db: &mut Db, updates: Vec<Update>) -> Result<()> {
         store::audit::append(db, &audit).await?;
     }
     if !changes.is_empty() {
-        store::changes::append(db, &changes.iter().collect_vec()).await?;
+        store::changes::append(db, &changes).await?;
     }
     Ok(())
 }

@@ -1,54 +1,48 @@
-//! Opens a subject's devices from their rows, and seals them again.
+//! One subject's devices while events are applied to them.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use stridegate_engine::{
     Micros,
-    device::{CallDigests, Device, GatewayLockout, Lockout, SensorReport, SequenceLog, Situation, Status},
-    trust::{Answer, Backlog, Evidence, PAGE_BYTES, Policy, Reason, Sketch},
+    device::{Device, GatewayLockout, Lockout},
+    trust::{Backlog, PAGE_BYTES, Sketch},
 };
 
-use super::commit::Update;
+use super::{
+    commit::Update,
+    sealing::{open_column, open_device, seal_device},
+};
 use crate::{
     error::{Error, Result},
     store::{
-        devices::{DeviceName, DeviceRow, StatusRow, SubjectDevices},
+        devices::{DeviceName, SubjectDevices},
+        format::{Column, Place},
         sketches::NewPages,
-        subjects::SubjectRow,
     },
-    vault::{Column, Key, Place},
+    vault::SubjectKey,
 };
 
 /// Devices that one gateway may have for one subject.
 const MOST_DEVICES: usize = 16;
 
-#[derive(Default, Serialize, Deserialize)]
-struct State {
-    evidence: Evidence,
-    sequences: SequenceLog,
-    sensors: Vec<SensorReport>,
-    inline_answers: Vec<(CallDigests, Answer)>,
-}
-
-/// One subject's devices while events are applied to them. Each sees what the others have seen.
-pub(super) struct OpenDevices<'a> {
+/// Each sees what the others have seen.
+pub struct OpenDevices<'a> {
     read: &'a SubjectDevices,
-    key: &'a Key,
+    key: &'a SubjectKey,
     /// As it was read, and drained to now.
     backlog: Backlog,
     devices: BTreeMap<DeviceName, OpenDevice>,
     bystanders_sketches: Vec<Sketch>,
 }
 
-pub(super) struct OpenDevice {
+pub struct OpenDevice {
     pub device: Device,
     pub is_orphaned: bool,
     pub is_changed: bool,
 }
 
 /// What one device's event sees of the subject's other devices.
-pub(super) struct Others<'a> {
+pub struct Others<'a> {
     pub sketches: Vec<&'a Sketch>,
     pub lockout: GatewayLockout,
     /// The bytes that the device's own sketch may grow to.
@@ -57,7 +51,7 @@ pub(super) struct Others<'a> {
 
 impl<'a> OpenDevices<'a> {
     /// `positions` is how many the subject's model has.
-    pub fn new(read: &'a SubjectDevices, key: &'a Key, positions: usize, now: Micros) -> Result<Self> {
+    pub fn new(read: &'a SubjectDevices, key: &'a SubjectKey, positions: usize, now: Micros) -> Result<Self> {
         let mut devices = BTreeMap::new();
         for (name, row) in &read.asked {
             let open = OpenDevice {
@@ -119,18 +113,20 @@ impl<'a> OpenDevices<'a> {
             affects_others |= before.is_none_or(|before| {
                 before.lockout.gateway_until != open.device.status.lockout.gateway_until
             });
-            rows.push(seal_device(name, before.map_or(0, |before| before.revision), open, self.key)?);
+            let revision = before.map_or(0, |before| before.revision);
+            rows.push(seal_device(open.device, name, revision, open.is_orphaned, self.key)?);
         }
         let devices =
             self.read.statuses().count() + rows.iter().filter(|row| row.status.revision == 0).count();
         Ok(Update {
             subject,
+            wrapped_key: self.read.subject.wrapped_key.clone(),
             revisions: self.read.statuses().map(|status| status.revision).sum(),
             has_several_devices: devices > 1,
             affects_others,
             rows,
             pages: NewPages { subject, backlog: self.backlog.plus(pages.len()), pages },
-            parts: Vec::new(),
+            pieces: Vec::new(),
             changes: Vec::new(),
             audit: Vec::new(),
         })
@@ -141,95 +137,4 @@ impl<'a> OpenDevices<'a> {
         let bystanders = self.read.bystanders.iter().map(|(name, row)| (name, row.status.lockout));
         opened.chain(bystanders).filter(move |(name, _)| name.gateway == gateway).map(|(_, lockout)| lockout)
     }
-}
-
-pub(super) fn situation(
-    subject: &SubjectRow,
-    other_devices: GatewayLockout,
-    policy: Policy,
-    now: Micros,
-) -> Situation {
-    Situation { now, policy, model_version: subject.version, is_suspended: subject.suspended, other_devices }
-}
-
-/// The lockout of the other devices of `own`'s gateway.
-pub(super) fn others_lockout<'a>(
-    own: &StatusRow,
-    all: impl IntoIterator<Item = &'a StatusRow>,
-) -> GatewayLockout {
-    let others =
-        all.into_iter().filter(|other| other.name.gateway == own.name.gateway && other.name != own.name);
-    others.map(|other| other.lockout).collect()
-}
-
-pub(super) fn open_status(row: &StatusRow, key: &Key) -> Result<Status> {
-    let summary = row.summary.as_ref().map(|sealed| key.open(place(&row.name, Column::Summary), sealed));
-    Ok(Status { summary: summary.transpose()?, model_version: row.scored_by, lockout: row.lockout })
-}
-
-pub(super) fn open_device(row: &DeviceRow, key: &Key) -> Result<Device> {
-    let name = &row.status.name;
-    let State { evidence, sequences, sensors, inline_answers } =
-        open_column(key, name, Column::State, &row.state)?;
-    Ok(Device {
-        status: open_status(&row.status, key)?,
-        heard_at: row.heard_at,
-        evidence,
-        sequences,
-        streams: open_column(key, name, Column::Tails, &row.tails)?,
-        sensors,
-        sketch: open_column(key, name, Column::Sketch, &row.sketch)?,
-        inline_answers,
-        announced: Reason::named(&row.announced),
-        review_at: row.review_at,
-    })
-}
-
-fn seal_device(name: DeviceName, revision: i64, open: OpenDevice, key: &Key) -> Result<DeviceRow> {
-    let Device {
-        status,
-        heard_at,
-        evidence,
-        sequences,
-        streams,
-        sensors,
-        sketch,
-        inline_answers,
-        announced,
-        review_at,
-    } = open.device;
-    let summary =
-        status.summary.map(|summary| key.seal(place(&name, Column::Summary), &summary)).transpose()?;
-    Ok(DeviceRow {
-        heard_at,
-        announced: announced.map_or("", Reason::name).to_owned(),
-        review_at,
-        state: Some(
-            key.seal(place(&name, Column::State), &State { evidence, sequences, sensors, inline_answers })?,
-        ),
-        sketch: Some(key.seal(place(&name, Column::Sketch), &sketch)?),
-        tails: (!streams.is_empty()).then(|| key.seal(place(&name, Column::Tails), &streams)).transpose()?,
-        status: StatusRow {
-            name,
-            revision,
-            scored_by: status.model_version,
-            lockout: status.lockout,
-            orphaned: open.is_orphaned,
-            summary,
-        },
-    })
-}
-
-/// An empty column opens as the default value.
-fn open_column<T: DeserializeOwned + Default>(
-    key: &Key,
-    name: &DeviceName,
-    column: Column,
-    sealed: &Option<Vec<u8>>,
-) -> Result<T> {
-    sealed.as_ref().map_or_else(|| Ok(T::default()), |sealed| key.open(place(name, column), sealed))
-}
-
-fn place(name: &DeviceName, column: Column) -> Place<'_> {
-    Place::Device { gateway: &name.gateway, name: &name.device, column }
 }

@@ -13,12 +13,12 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
-    time::sleep,
-};
+use tokio::{sync::Notify, time::sleep};
 
-use crate::guests::{GuestRoom, Seat};
+use crate::{
+    auth::quotas::{Place, Room},
+    guests::{GuestRoom, Seat},
+};
 
 const MOST_CONNECTIONS: u64 = 20_000;
 const MOST_GUESTS: u64 = 1024;
@@ -37,7 +37,7 @@ const IDLE: Duration = Duration::from_secs(300);
 /// The connections of all listeners.
 pub struct Connections {
     guests: Arc<GuestRoom>,
-    known: Arc<Semaphore>,
+    callers: Room,
 }
 
 pub struct Connection {
@@ -45,9 +45,9 @@ pub struct Connection {
     seat: Seat,
     guest_calls: AtomicU32,
     asked_to_leave: Notify,
-    known: Arc<Semaphore>,
+    callers: Room,
     /// Its place among the server's connections, and among its token's.
-    places: OnceLock<[OwnedSemaphorePermit; 2]>,
+    places: OnceLock<[Place; 2]>,
     was_used: AtomicBool,
 }
 
@@ -59,10 +59,7 @@ impl Connections {
         let files = maximum.unwrap_or(u64::MAX);
         let all = files.saturating_sub(RESERVED_FILES).max(files / 2).min(MOST_CONNECTIONS);
         let guests = (all / 2).min(MOST_GUESTS);
-        Ok(Self {
-            guests: GuestRoom::new(guests as usize),
-            known: Arc::new(Semaphore::new((all - guests) as usize)),
-        })
+        Ok(Self { guests: GuestRoom::new(guests as usize), callers: Room::new((all - guests) as usize) })
     }
 
     /// Waits until another connection can be taken.
@@ -76,7 +73,7 @@ impl Connections {
             seat: self.guests.enter(peer),
             guest_calls: AtomicU32::new(0),
             asked_to_leave: Notify::new(),
-            known: self.known.clone(),
+            callers: self.callers.clone(),
             places: OnceLock::new(),
             was_used: AtomicBool::new(false),
         })
@@ -86,11 +83,11 @@ impl Connections {
 impl Connection {
     /// Notes a call with a valid token. Past the token's share of connections, or the server's, this
     /// one stays a guest: its calls are answered, but it does not last.
-    pub fn count_valid_call(&self, share: &Arc<Semaphore>) {
+    pub fn count_valid_call(&self, share: &Room) {
         self.was_used.store(true, Relaxed);
         if self.is_guest()
-            && let Ok(of_server) = self.known.clone().try_acquire_owned()
-            && let Ok(of_token) = share.clone().try_acquire_owned()
+            && let Ok(of_server) = self.callers.take(1)
+            && let Ok(of_token) = share.take(1)
         {
             drop(self.places.set([of_server, of_token]));
             self.seat.give_up();

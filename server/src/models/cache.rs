@@ -5,70 +5,147 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use itertools::Itertools;
+use moka::sync::Cache;
 use stridegate_engine::{
     matching::{COHORT_SIZE, Cohort, Matcher, Model},
+    population::Population,
     trust::Sketch,
 };
 
-use super::App;
+use super::{loaded::LoadedModel, trainer::Trainer};
 use crate::{
+    audit::SERVER,
     error::{Error, Result},
-    store::{self, subjects::SubjectRow},
-    vault::Place,
+    metrics::Metrics,
+    store::{
+        self, Store,
+        format::{Derived, Place},
+        sealed::Sealed,
+        sketches::PageRow,
+        subjects::SubjectRow,
+    },
+    vault::MasterKey,
 };
 
 /// Also bounds how long a sketch outlives its expiry in the store.
 const CACHED_FOR: Duration = Duration::from_secs(3600);
 
-pub(super) struct Cache {
-    subjects: moka::sync::Cache<i64, Arc<Known>>,
+/// Stands in for the size of a model that has just been rebuilt.
+const USUAL_MODEL_BYTES: usize = 32 << 10;
+
+pub struct Models {
+    store: Store,
+    master: Arc<MasterKey>,
+    trainer: Arc<Trainer>,
+    metrics: Arc<Metrics>,
+    subjects: Cache<i64, Arc<LoadedModel>>,
     /// With the epoch at which it was loaded.
     cohort: Mutex<Option<(i64, Arc<Cohort>)>>,
     loading_cohort: tokio::sync::Mutex<()>,
+    erasure_epoch: AtomicI64,
 }
 
-/// A subject's present model and their pages of sketches.
-#[derive(Clone)]
-pub(super) struct Known {
-    pub model: Arc<Model>,
-    stamp: i64,
-    model_bytes: usize,
-    last_page: i64,
-    /// With their numbers.
-    pages: Vec<(i64, Arc<Sketch>)>,
-    /// What was enrolled but is not in the model.
-    enrolled: Arc<Sketch>,
-}
+/// By the subject's id. One subject's fault is theirs alone.
+type Loaded = HashMap<i64, Result<Arc<LoadedModel>>>;
 
-impl Cache {
-    pub fn new(megabytes: u64) -> Self {
-        let weight = |_: &i64, known: &Arc<Known>| {
-            (known.model_bytes + known.sketches().map(Sketch::bytes).sum::<usize>()) as u32
-        };
-        let subjects = moka::sync::Cache::builder()
+impl Models {
+    pub fn new(
+        store: Store,
+        master: Arc<MasterKey>,
+        trainer: Arc<Trainer>,
+        metrics: Arc<Metrics>,
+        megabytes: u64,
+    ) -> Self {
+        let subjects = Cache::builder()
             .max_capacity(megabytes << 20)
-            .weigher(weight)
-            .time_to_live(CACHED_FOR);
+            .weigher(|_, loaded: &Arc<LoadedModel>| loaded.bytes() as u32)
+            .time_to_live(CACHED_FOR)
+            .build();
         Self {
-            subjects: subjects.build(),
+            store,
+            master,
+            trainer,
+            metrics,
+            subjects,
             cohort: Mutex::default(),
             loading_cohort: tokio::sync::Mutex::default(),
+            erasure_epoch: AtomicI64::new(0),
         }
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.subjects.weighted_size()
+    pub fn population(&self) -> &Arc<Population> {
+        &self.trainer.population
     }
 
-    pub fn clear(&self) {
-        self.subjects.iter().for_each(|(id, _)| self.subjects.invalidate(&*id));
-        self.tidy();
-        *self.cohort() = None;
+    /// Those of `subjects` who are enrolled.
+    pub async fn of_subjects(&self, subjects: &[&SubjectRow]) -> Result<Loaded> {
+        let enrolled = subjects.iter().copied().filter(|subject| subject.version > 0).collect_vec();
+        let (mut loaded, mut missing) = (Loaded::new(), Vec::new());
+        for subject in &enrolled {
+            match self.subjects.get(&subject.id).filter(|cached| cached.stamp == subject.model_stamp) {
+                Some(cached) => drop(loaded.insert(subject.id, Ok(cached))),
+                None => missing.push(*subject),
+            }
+        }
+        self.metrics.cache_lookups.get_or_create(&[("result", "hit")]).inc_by(loaded.len() as u64);
+        self.metrics.cache_lookups.get_or_create(&[("result", "miss")]).inc_by(missing.len() as u64);
+        if !missing.is_empty() {
+            self.load_models(&missing, &mut loaded).await?;
+        }
+        self.load_new_pages(&enrolled, &mut loaded).await?;
+        Ok(loaded)
+    }
+
+    pub async fn of(&self, subject: &SubjectRow) -> Result<Arc<LoadedModel>> {
+        let loaded = self.of_subjects(&[subject]).await?.remove(&subject.id);
+        loaded.unwrap_or_else(|| Err(Error::UnknownSubject(subject.name.clone())))
+    }
+
+    /// Against the cohort as it is now.
+    pub async fn matcher(&self, subject: &SubjectRow) -> Result<Matcher> {
+        let epoch = store::settings::cohort_epoch(&mut *self.store.connection().await?).await?;
+        self.of(subject).await?.matcher(&self.cohort(epoch).await?, self.population())
+    }
+
+    /// What the present model knows as replays. A damaged one must not stand in the way of its replacement.
+    pub async fn sketch(&self, subject: &SubjectRow) -> Result<Option<Sketch>> {
+        match self.of(subject).await {
+            Ok(loaded) => Ok(Some(loaded.model.sketch().clone())),
+            Err(error) if error.retry_after().is_some() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The cohort as it was at `epoch` or later.
+    pub async fn cohort(&self, epoch: i64) -> Result<Arc<Cohort>> {
+        let cached = || self.cached_cohort().clone().filter(|(loaded, _)| *loaded >= epoch);
+        if let Some((_, cohort)) = cached() {
+            return Ok(cohort);
+        }
+        let _turn = self.loading_cohort.lock().await;
+        if let Some((_, cohort)) = cached() {
+            return Ok(cohort);
+        }
+        let cohort = Arc::new(self.load_cohort().await?);
+        *self.cached_cohort() = Some((epoch, cohort.clone()));
+        Ok(cohort)
+    }
+
+    /// Empties the cache if anyone has been erased since the last call.
+    pub fn note_erasures(&self, epoch: i64) {
+        if self.erasure_epoch.swap(epoch, Relaxed) != epoch {
+            self.subjects.iter().for_each(|(id, _)| self.subjects.invalidate(&*id));
+            *self.cached_cohort() = None;
+            self.tidy();
+        }
     }
 
     /// Frees what has been evicted.
@@ -76,160 +153,121 @@ impl Cache {
         self.subjects.run_pending_tasks();
     }
 
-    fn cohort(&self) -> std::sync::MutexGuard<'_, Option<(i64, Arc<Cohort>)>> {
-        self.cohort.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Known {
-    pub fn sketches(&self) -> impl Iterator<Item = &Sketch> {
-        self.pages.iter().map(|(_, page)| &**page).chain([&*self.enrolled])
-    }
-}
-
-impl App {
-    /// What is known of each of `subjects` who is enrolled, by id. One subject's fault is theirs alone.
-    pub(super) async fn known(
-        self: &Arc<Self>,
-        subjects: &[&SubjectRow],
-    ) -> Result<HashMap<i64, Result<Arc<Known>>>> {
-        let enrolled: Vec<_> =
-            subjects.iter().copied().filter(|row| row.version > 0).unique_by(|row| row.id).collect();
-        let mut known = HashMap::new();
-        let mut missing = Vec::new();
-        for row in &enrolled {
-            match self.models.subjects.get(&row.id).filter(|cached| cached.stamp == row.model_stamp) {
-                Some(cached) => drop(known.insert(row.id, Ok(cached))),
-                None => missing.push(*row),
-            }
-        }
-        for (result, count) in [("hit", known.len()), ("miss", missing.len())] {
-            self.metrics.cache_lookups.get_or_create(&[("result", result)]).inc_by(count as u64);
-        }
-        if !missing.is_empty() {
-            known.extend(self.load_models(&missing).await?);
-        }
-
-        let read_up_to = |row: &SubjectRow| Some(known.get(&row.id)?.as_ref().ok()?.last_page);
-        let behind: Vec<_> = enrolled
-            .iter()
-            .filter_map(|row| Some((*row, read_up_to(row).filter(|page| *page < row.last_page)?)))
-            .collect();
-        if !behind.is_empty() {
-            let wanted: Vec<_> = behind.iter().map(|(row, page)| (row.id, *page)).collect();
-            let pages = store::sketches::after(&mut *self.store.connection().await?, &wanted).await?;
-            let mut pages = pages.into_iter().into_group_map_by(|page| page.subject);
-            for (row, _) in behind {
-                let pages = pages.remove(&row.id).unwrap_or_default();
-                known.entry(row.id).and_modify(|entry| {
-                    *entry = entry.clone().and_then(|old| self.with_pages(row, &old, &pages))
-                });
-            }
-        }
-        Ok(known)
+    pub fn bytes(&self) -> u64 {
+        self.subjects.weighted_size()
     }
 
-    pub(super) async fn known_of(self: &Arc<Self>, subject: &SubjectRow) -> Result<Arc<Known>> {
-        let known = self.known(&[subject]).await?.remove(&subject.id);
-        known.unwrap_or_else(|| Err(Error::UnknownSubject(subject.name.clone())))
-    }
-
-    /// The cohort as it was at `epoch` or later.
-    pub(super) async fn cohort(self: &Arc<Self>, epoch: i64) -> Result<Arc<Cohort>> {
-        let cached = || self.models.cohort().clone().filter(|(loaded, _)| *loaded >= epoch);
-        if let Some((_, cohort)) = cached() {
-            return Ok(cohort);
-        }
-        let _turn = self.models.loading_cohort.lock().await;
-        if let Some((_, cohort)) = cached() {
-            return Ok(cohort);
-        }
+    async fn load_cohort(&self) -> Result<Cohort> {
         let mut db = self.store.connection().await?;
-        let ids = store::models::cohort(&mut db, &[], COHORT_SIZE).await?;
-        let rows = store::subjects::by_ids(&mut db, &ids).await?;
+        let ids = store::cohort::members(&mut db, &[], COHORT_SIZE).await?;
+        let subjects = store::subjects::by_ids(&mut db, &ids).await?;
         drop(db);
-        let known = self.known(&rows.iter().collect_vec()).await?;
-        // A member whom a passing fault left out would stay out until the next epoch.
-        if let Some(error) = known
-            .values()
-            .filter_map(|known| known.as_ref().err())
-            .find(|error| error.retry_after().is_some())
-        {
-            return Err(error.clone());
+        let mut loaded = self.of_subjects(&subjects.iter().collect_vec()).await?;
+        let mut members = Vec::new();
+        for subject in &subjects {
+            match loaded.remove(&subject.id) {
+                Some(Ok(member)) => members.push((subject.id, member.model.clone())),
+                // A member whom a passing fault left out would stay out until the next epoch.
+                Some(Err(error)) if error.retry_after().is_some() => return Err(error),
+                _ => {}
+            }
         }
-        let member = |row: &SubjectRow| Some((row.id, known.get(&row.id)?.as_ref().ok()?.model.clone()));
-        let cohort = Arc::new(Cohort::new(rows.iter().filter_map(member), &self.population));
-        *self.models.cohort() = Some((epoch, cohort.clone()));
-        Ok(cohort)
+        Ok(Cohort::new(members, self.population()))
     }
 
-    pub(super) fn matcher(
-        &self,
-        subject: &SubjectRow,
-        known: &Known,
-        cohort: &Arc<Cohort>,
-    ) -> Result<Matcher> {
-        let matcher = Matcher::new(subject.id, known.model.clone(), cohort.clone(), self.population.clone());
-        matcher.ok_or_else(|| Error::internal("a model was made for another population model"))
+    async fn load_models(&self, subjects: &[&SubjectRow], loaded: &mut Loaded) -> Result<()> {
+        let (ids, versions): (Vec<_>, Vec<_>) =
+            subjects.iter().map(|subject| (subject.id, subject.version)).unzip();
+        let by_subject = |values: Vec<Sealed>| {
+            values.into_iter().map(|value| (value.subject, value)).collect::<HashMap<_, _>>()
+        };
+        let mut db = self.store.connection().await?;
+        let models = by_subject(store::models::models(&mut db, &ids, &versions).await?);
+        let sketches = by_subject(store::sketches::enrolled(&mut db, &ids).await?);
+        drop(db);
+        for subject in subjects {
+            loaded.insert(
+                subject.id,
+                self.open(subject, models.get(&subject.id), sketches.get(&subject.id)).await,
+            );
+        }
+        Ok(())
     }
 
     /// A model that is missing, or was made by another engine or population model, is rebuilt first.
-    async fn load_models(
-        self: &Arc<Self>,
-        subjects: &[&SubjectRow],
-    ) -> Result<Vec<(i64, Result<Arc<Known>>)>> {
-        let (ids, versions): (Vec<_>, Vec<_>) = subjects.iter().map(|row| (row.id, row.version)).unzip();
-        let sealed = store::models::models(&mut *self.store.connection().await?, &ids, &versions).await?;
-        let sealed: HashMap<_, _> = sealed.into_iter().collect();
-        let enrolled = store::sketches::enrolled(&mut *self.store.connection().await?, &ids).await?;
-        let enrolled: HashMap<_, _> = enrolled.into_iter().collect();
-        let mut loaded = Vec::new();
-        for row in subjects {
-            let open = |sealed: &Vec<u8>| {
-                self.master.key_of(row)?.open::<Model>(Place::Model { version: row.version }, sealed)
-            };
-            let model = match sealed.get(&row.id).map(open).transpose() {
-                Ok(Some(model)) if model.is_made_for(&self.population) => Ok(model),
-                Ok(_) => self.rebuild(row, super::SERVER).await,
-                Err(error) => Err(error),
-            };
-            let model_bytes = sealed.get(&row.id).map_or(1 << 15, Vec::len);
-            let known = |model| {
-                let open = |sealed: &Vec<u8>| self.master.key_of(row)?.open(Place::EnrolledSketch, sealed);
-                let enrolled = enrolled.get(&row.id).map(open).transpose()?.unwrap_or_default();
-                let known = Known {
-                    model: Arc::new(model),
-                    stamp: row.model_stamp,
-                    model_bytes,
-                    last_page: 0,
-                    pages: Vec::new(),
-                    enrolled,
-                };
-                Ok(self.remember(row.id, known))
-            };
-            loaded.push((row.id, model.and_then(known)));
+    async fn open(
+        &self,
+        subject: &SubjectRow,
+        model: Option<&Sealed>,
+        enrolled: Option<&Sealed>,
+    ) -> Result<Arc<LoadedModel>> {
+        let stored: Derived<Model> = match model {
+            Some(sealed) => sealed.open(&self.master, Place::Model { version: subject.version })?,
+            None => Derived(None),
+        };
+        let model_bytes = model.map_or(USUAL_MODEL_BYTES, |sealed| sealed.bytes.len());
+        let model = match stored.0.filter(|model| model.is_made_for(self.population())) {
+            Some(model) => Arc::new(model),
+            None => self.trainer.rebuild(subject, SERVER).await?,
+        };
+        let enrolled = enrolled.map(|sealed| sealed.open(&self.master, Place::EnrolledSketch)).transpose()?;
+        Ok(self.keep(LoadedModel {
+            model,
+            subject: subject.id,
+            stamp: subject.model_stamp,
+            model_bytes,
+            enrolled: Arc::new(enrolled.unwrap_or_default()),
+            pages: Vec::new(),
+            last_page: 0,
+        }))
+    }
+
+    async fn load_new_pages(&self, subjects: &[&SubjectRow], loaded: &mut Loaded) -> Result<()> {
+        let mut behind = Vec::new();
+        for subject in subjects {
+            if let Some(Ok(model)) = loaded.get(&subject.id)
+                && model.last_page < subject.last_page
+            {
+                behind.push((*subject, model.clone()));
+            }
         }
-        Ok(loaded)
+        if behind.is_empty() {
+            return Ok(());
+        }
+        let read_so_far = behind.iter().map(|(subject, model)| (subject.id, model.last_page)).collect_vec();
+        let pages = store::sketches::after(&mut *self.store.connection().await?, &read_so_far).await?;
+        let mut pages = pages.into_iter().into_group_map_by(|page| page.sketch.subject);
+        for (subject, model) in behind {
+            loaded.insert(
+                subject.id,
+                self.with_pages(subject, &model, &pages.remove(&subject.id).unwrap_or_default()),
+            );
+        }
+        Ok(())
     }
 
     fn with_pages(
         &self,
         subject: &SubjectRow,
-        old: &Known,
-        pages: &[store::sketches::PageRow],
-    ) -> Result<Arc<Known>> {
-        let (key, mut known) = (self.master.key_of(subject)?, old.clone());
+        old: &LoadedModel,
+        pages: &[PageRow],
+    ) -> Result<Arc<LoadedModel>> {
+        let mut new = old.clone();
         for page in pages {
-            known.pages.push((page.page, key.open(Place::SketchPage, &page.sketch)?));
+            new.pages.push((page.page, Arc::new(page.sketch.open(&self.master, Place::SketchPage)?)));
         }
-        known.pages.retain(|(number, _)| *number >= subject.first_page);
-        known.last_page = pages.last().map_or(0, |page| page.page).max(subject.last_page);
-        Ok(self.remember(subject.id, known))
+        new.pages.retain(|(number, _)| *number >= subject.first_page);
+        new.last_page = pages.last().map_or(0, |page| page.page).max(subject.last_page);
+        Ok(self.keep(new))
     }
 
-    fn remember(&self, subject: i64, known: Known) -> Arc<Known> {
-        let known = Arc::new(known);
-        self.models.subjects.insert(subject, known.clone());
-        known
+    fn keep(&self, loaded: LoadedModel) -> Arc<LoadedModel> {
+        let loaded = Arc::new(loaded);
+        self.subjects.insert(loaded.subject, loaded.clone());
+        loaded
+    }
+
+    fn cached_cohort(&self) -> MutexGuard<'_, Option<(i64, Arc<Cohort>)>> {
+        self.cohort.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

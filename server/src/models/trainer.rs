@@ -1,189 +1,112 @@
-//! Trains models from enrollment signals, and stores them.
+//! Trains models from enrollment signals.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 use stridegate_engine::{
-    matching::{CannotEnroll, Coverage, EnrolledStrides, Method, Model},
+    matching::{EnrolledStrides, Method, Model},
+    population::Population,
     signal::Signal,
-    trust::Sketch,
 };
-use stridegate_proto as api;
 
-use super::App;
+use super::{
+    in_force::own_engine,
+    versions::{ModelChange, body_parts},
+};
 use crate::{
+    audit::{self, Entry},
+    clock::Clock,
     error::{Error, Result},
-    store::{self, Db, Lock, subjects::SubjectRow},
-    vault::Place,
+    store::{
+        self, Db, Store,
+        format::{Derived, Place},
+        subjects::SubjectRow,
+    },
+    vault::MasterKey,
+    workers::Processors,
 };
 
 /// Other subjects at each body part whose movement boosted trees are trained against.
 const DONORS: usize = 12;
 
-/// Eighteen hours of one position.
-const ENROLLED_SKETCH_BYTES: usize = 1 << 20;
+pub struct Trainer {
+    pub store: Store,
+    pub master: Arc<MasterKey>,
+    pub population: Arc<Population>,
+    pub processors: Processors,
+    pub clock: Clock,
+}
 
-pub(super) struct Trained {
-    pub model: Model,
-    pub survey: EnrolledStrides,
+pub struct Trained {
+    pub model: Arc<Model>,
+    pub strides: EnrolledStrides,
     pub donors: Vec<i64>,
 }
 
-impl App {
-    pub(super) async fn train(
-        self: &Arc<Self>,
-        subject: i64,
-        signal: Signal,
-        method: Method,
-    ) -> Result<Result<Trained, CannotEnroll>> {
-        let mut others = Vec::new();
-        if method == Method::BoostedTrees {
-            let positions = signal.takes.iter().flat_map(|take| take.positions());
-            let parts: Vec<_> =
-                positions.map(|(position, _)| position.part().name().to_owned()).unique().collect();
-            let mut db = self.store.connection().await?;
-            let ids = store::models::cohort(&mut db, &parts, DONORS + 1).await?;
-            for donor in store::subjects::by_ids(&mut db, &ids).await?.iter().filter(|row| row.id != subject)
-            {
-                others.push((donor.id, self.signal(&mut db, donor, donor.version).await?.1));
-            }
-        }
+impl Trainer {
+    pub async fn train(&self, subject: i64, signal: Signal, method: Method) -> Result<Trained> {
+        let donors =
+            if method == Method::BoostedTrees { self.donors(subject, &signal).await? } else { Vec::new() };
         let population = self.population.clone();
-        self.compute(move || {
-            let (donors, others): (_, Vec<_>) =
-                others.iter().map(|(id, signal)| (*id, EnrolledStrides::new(signal, &population))).unzip();
-            let survey = EnrolledStrides::new(&signal, &population);
+        let train = move || {
+            let others =
+                donors.iter().map(|(_, signal)| EnrolledStrides::new(signal, &population)).collect_vec();
+            let strides = EnrolledStrides::new(&signal, &population);
+            let model = Model::train(&strides, method, &others.iter().collect_vec(), &population)?;
             Ok(Trained {
-                model: Model::train(&survey, method, &others.iter().collect_vec(), &population)?,
-                survey,
-                donors,
+                model: Arc::new(model),
+                strides,
+                donors: donors.iter().map(|(id, _)| *id).collect(),
             })
-        })
-        .await
+        };
+        self.processors.run(train).await?
     }
 
     /// Rebuilds a subject's present model from its signal.
-    pub(super) async fn rebuild(self: &Arc<Self>, subject: &SubjectRow, actor: &str) -> Result<Model> {
+    pub async fn rebuild(&self, subject: &SubjectRow, actor: &str) -> Result<Arc<Model>> {
         let (method, signal) =
             self.signal(&mut *self.store.connection().await?, subject, subject.version).await?;
-        let trained = match self.train(subject.id, signal.clone(), method).await? {
+        let trained = match self.train(subject.id, signal.clone(), method).await {
             // Erasures have left too few others for trees. The subject must not be locked out by that.
-            Err(CannotEnroll::TooFewOthers { .. }) => {
-                self.train(subject.id, signal, Method::Stride).await??
-            }
+            Err(Error::TooFewOthers(_)) => self.train(subject.id, signal, Method::Stride).await?,
             trained => trained?,
         };
-        let sealed =
-            self.master.key_of(subject)?.seal(Place::Model { version: subject.version }, &trained.model)?;
+        let sealed = self.seal(subject, subject.version, &trained.model)?;
 
-        let mut tx = self.store.begin().await?;
-        self.begin_model_change(&mut tx, subject, &trained.donors).await?;
-        store::models::rebuilt(&mut tx, subject.id, subject.version, &sealed, &trained.donors).await?;
-        self.make_present(&mut tx, subject.id, subject.version, &parts(&trained.model)).await?;
-        self.audit(&mut tx, actor, "retrain", subject, format!("version {}", subject.version)).await?;
-        tx.commit().await?;
+        let mut change = self.begin_change(subject, &trained.donors).await?;
+        store::models::rebuilt(&mut change.tx, subject.id, subject.version, &sealed, &trained.donors).await?;
+        let entry = Entry::on_subject(self.clock.now(), actor, "retrain", subject)
+            .with(format!("version {}", subject.version));
+        audit::record(&mut change.tx, entry).await?;
+        change.commit(subject.version, &body_parts(&trained.model)).await?;
         Ok(trained.model)
     }
 
+    pub async fn begin_change<'a>(&self, subject: &'a SubjectRow, donors: &[i64]) -> Result<ModelChange<'a>> {
+        ModelChange::begin(&self.store, subject, donors, own_engine(&self.population)).await
+    }
+
+    pub fn seal(&self, subject: &SubjectRow, version: i32, model: &Arc<Model>) -> Result<Vec<u8>> {
+        subject.key(&self.master)?.seal(Place::Model { version }, &Derived(Some(model.clone())))
+    }
+
     /// A version's method and its enrollment signal.
-    pub(super) async fn signal(
-        &self,
-        db: &mut Db,
-        subject: &SubjectRow,
-        version: i32,
-    ) -> Result<(Method, Signal)> {
+    pub async fn signal(&self, db: &mut Db, subject: &SubjectRow, version: i32) -> Result<(Method, Signal)> {
         let stored = store::models::signal(db, subject.id, version).await?;
-        let (method, sealed) = stored.ok_or_else(|| Error::UnknownSubject(subject.name.clone()))?;
-        Ok((method.parse()?, self.master.key_of(subject)?.open_signal(version, &sealed)?))
+        let stored = stored.ok_or_else(|| Error::UnknownSubject(subject.name.clone()))?;
+        Ok((stored.method.parse()?, stored.signal.open(&self.master, Place::Signal { version })?))
     }
 
-    /// Takes the locks for a change of model. It fails if the subject's version has changed since it
-    /// was read, or one of `donors` has been erased since they were.
-    pub(super) async fn begin_model_change(
-        &self,
-        db: &mut Db,
-        subject: &SubjectRow,
-        donors: &[i64],
-    ) -> Result<()> {
-        store::lock(db, Lock::Cohort).await?;
-        store::devices::review(db, &[subject.id]).await?;
-        let unchanged =
-            store::subjects::lock(db, subject.id).await?.is_some_and(|now| now.version == subject.version);
-        let donors_remain =
-            donors.is_empty() || store::subjects::by_ids(db, donors).await?.len() == donors.len();
-        if unchanged && donors_remain { Ok(()) } else { Err(Error::Conflict) }
-    }
-
-    /// What the present model knows as replays. A damaged one must not stand in the way of its replacement.
-    pub(super) async fn present_sketch(self: &Arc<Self>, subject: &SubjectRow) -> Result<Option<Sketch>> {
-        match self.known_of(subject).await {
-            Ok(known) => Ok(Some(known.model.sketch().clone())),
-            Err(error) if error.retry_after().is_some() => Err(error),
-            Err(_) => Ok(None),
+    async fn donors(&self, subject: i64, signal: &Signal) -> Result<Vec<(i64, Signal)>> {
+        let positions = signal.takes.iter().flat_map(|take| take.positions());
+        let parts = positions.map(|(position, _)| position.part().name().to_owned()).unique().collect_vec();
+        let mut db = self.store.connection().await?;
+        let mut ids = store::cohort::members(&mut db, &parts, DONORS + 1).await?;
+        ids.retain(|id| *id != subject);
+        let mut donors = Vec::new();
+        for donor in store::subjects::by_ids(&mut db, &ids).await? {
+            donors.push((donor.id, self.signal(&mut db, &donor, donor.version).await?.1));
         }
-    }
-
-    /// Keeps enrolled movement known as a replay although it leaves the present model.
-    pub(super) async fn keep_enrolled_sketches(
-        &self,
-        db: &mut Db,
-        subject: &SubjectRow,
-        leaving: Vec<Sketch>,
-    ) -> Result<()> {
-        if leaving.is_empty() {
-            return Ok(());
-        }
-        let key = self.master.key_of(subject)?;
-        let mut kept = match store::sketches::enrolled(db, &[subject.id]).await?.pop() {
-            Some((_, sealed)) => key.open(Place::EnrolledSketch, &sealed)?,
-            None => Sketch::default(),
-        };
-        leaving.into_iter().for_each(|sketch| kept.append(sketch, ENROLLED_SKETCH_BYTES));
-        Ok(store::sketches::save_enrolled(db, subject.id, &key.seal(Place::EnrolledSketch, &kept)?).await?)
-    }
-
-    pub(super) async fn make_present(
-        &self,
-        db: &mut Db,
-        subject: i64,
-        version: i32,
-        parts: &[String],
-    ) -> Result<()> {
-        store::subjects::set_version(db, subject, version).await?;
-        if store::models::join_cohort(db, subject, parts).await? {
-            store::settings::cohort_changed(db).await?;
-        }
-        Ok(())
-    }
-}
-
-pub(super) fn parts(model: &Model) -> Vec<String> {
-    model.parts().map(|part| part.name().to_owned()).collect()
-}
-
-pub(super) fn describe(model: &Model, version: i32) -> api::Model {
-    let (method_version, population) = model.made_by();
-    let position = |coverage: &Coverage| api::Coverage {
-        companions: model.companions(coverage.position).map(|other| other.to_string()).collect(),
-        ..describe_coverage(coverage)
-    };
-    api::Model {
-        version: version as u32,
-        method: model.method().to_string(),
-        method_version,
-        population: format!("{population:08x}"),
-        positions: model.coverage().map(position).collect(),
-        must_wear: model.must_wear(),
-        unpaired: model.unpaired().map(|position| position.to_string()).collect(),
-    }
-}
-
-pub(super) fn describe_coverage(coverage: &Coverage) -> api::Coverage {
-    api::Coverage {
-        position: coverage.position.to_string(),
-        usable_seconds: super::verify::tenths(coverage.usable_seconds),
-        covered: coverage.gaits.iter().map(|gait| gait.name().to_owned()).collect(),
-        missing_paces: coverage.missing_paces().map(|gait| gait.name().to_owned()).collect(),
-        companions: Vec::new(),
+        Ok(donors)
     }
 }

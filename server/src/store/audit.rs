@@ -2,12 +2,10 @@
 
 use stridegate_engine::Micros;
 
-use super::{Db, Result, column};
+use super::{Db, Result, column, subjects::SubjectRow};
 
 #[derive(Clone, Debug, serde::Serialize, sqlx::FromRow)]
-pub struct AuditRow {
-    /// Given by the database.
-    pub id: i64,
+pub struct Entry {
     pub at: Micros,
     pub actor: String,
     pub action: String,
@@ -16,6 +14,14 @@ pub struct AuditRow {
     /// The id of the subject that `target` named, if it named one.
     #[serde(skip)]
     pub subject: Option<i64>,
+}
+
+#[derive(Debug, serde::Serialize, sqlx::FromRow)]
+pub struct EntryRow {
+    pub id: i64,
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub entry: Entry,
 }
 
 /// Empty texts match every entry.
@@ -29,7 +35,29 @@ pub struct Search<'a> {
     pub since: Micros,
 }
 
-pub async fn append(db: &mut Db, entries: &[AuditRow]) -> Result<()> {
+impl Entry {
+    /// On a token, a policy or a key.
+    pub fn on_name(at: Micros, actor: &str, action: &str, name: &str) -> Self {
+        Self {
+            at,
+            actor: actor.into(),
+            action: action.into(),
+            target: name.into(),
+            detail: String::new(),
+            subject: None,
+        }
+    }
+
+    pub fn on_subject(at: Micros, actor: &str, action: &str, subject: &SubjectRow) -> Self {
+        Self { subject: Some(subject.id), ..Self::on_name(at, actor, action, &subject.name) }
+    }
+
+    pub fn with(self, detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..self }
+    }
+}
+
+pub async fn append(db: &mut Db, entries: &[Entry]) -> Result<()> {
     sqlx::query(
         "INSERT INTO audit (at, actor, action, target, detail, subject)
          SELECT * FROM unnest($1, $2, $3, $4, $5, $6)",
@@ -46,7 +74,7 @@ pub async fn append(db: &mut Db, entries: &[AuditRow]) -> Result<()> {
 }
 
 /// Newest first, from below the id `before`.
-pub async fn search(db: &mut Db, search: &Search<'_>, before: i64, size: i64) -> Result<Vec<AuditRow>> {
+pub async fn search(db: &mut Db, search: &Search<'_>, before: i64, size: i64) -> Result<Vec<EntryRow>> {
     macro_rules! matching {
         ($indexed:literal) => {
             concat!(

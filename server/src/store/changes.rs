@@ -1,43 +1,63 @@
 //! The log of changed answers that Watch follows.
 
-use stridegate_engine::{Micros, trust::Answer};
+use std::ops::RangeInclusive;
+
+use sqlx::{FromRow, Row, postgres::PgRow};
+use stridegate_engine::{
+    Micros,
+    trust::{Answer, Reason},
+};
 
 use super::{Db, Lock, Result, column, lock};
 
-#[derive(Clone, Debug, serde::Serialize, sqlx::FromRow)]
-pub struct ChangeRow {
-    /// Given by the database.
-    pub id: i64,
+#[derive(Debug)]
+pub struct Change {
     pub at: Micros,
     pub subject: String,
+    /// Empty for the subject as a whole.
     pub device: String,
-    pub decision: String,
-    pub reason: String,
+    pub reason: Reason,
     pub confidence: f32,
     /// Tokens that are told although the subject is no longer in their scope.
-    #[serde(skip)]
     pub also_told: Vec<String>,
 }
 
-impl ChangeRow {
+pub struct ChangeRow {
+    pub id: i64,
+    pub change: Change,
+}
+
+impl Change {
     pub fn new(at: Micros, subject: &str, device: String, answer: &Answer) -> Self {
-        let (decision, reason) = (answer.decision().name().to_owned(), answer.reason.name().to_owned());
         Self {
-            id: 0,
             at,
             subject: subject.to_owned(),
             device,
-            decision,
-            reason,
+            reason: answer.reason,
             confidence: answer.confidence,
             also_told: Vec::new(),
         }
     }
 }
 
+impl FromRow<'_, PgRow> for ChangeRow {
+    fn from_row(row: &PgRow) -> Result<Self> {
+        let reason = Reason::named(row.try_get("reason")?);
+        let change = Change {
+            at: row.try_get("at")?,
+            subject: row.try_get("subject")?,
+            device: row.try_get("device")?,
+            reason: reason.ok_or_else(|| sqlx::Error::Decode("an unknown reason".into()))?,
+            confidence: row.try_get("confidence")?,
+            also_told: row.try_get("also_told")?,
+        };
+        Ok(Self { id: row.try_get("id")?, change })
+    }
+}
+
 /// Do this last in a transaction. Its lock makes ids commit in order, so that a reader who has seen
 /// one id can never later find a lower one.
-pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
+pub async fn append(db: &mut Db, changes: &[Change]) -> Result<()> {
     lock(db, Lock::Changes).await?;
     sqlx::query(
         "INSERT INTO changes (at, subject, device, decision, reason, confidence, also_told)
@@ -47,8 +67,8 @@ pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
     .bind(column(changes, |change| change.at))
     .bind(column(changes, |change| &*change.subject))
     .bind(column(changes, |change| &*change.device))
-    .bind(column(changes, |change| &*change.decision))
-    .bind(column(changes, |change| &*change.reason))
+    .bind(column(changes, |change| change.reason.decision().name()))
+    .bind(column(changes, |change| change.reason.name()))
     .bind(column(changes, |change| change.confidence))
     .bind(column(changes, |change| change.also_told.join(" ")))
     .execute(db)
@@ -56,12 +76,13 @@ pub async fn append(db: &mut Db, changes: &[&ChangeRow]) -> Result<()> {
     .map(drop)
 }
 
-/// The id up to which changes have expired, and the newest id.
-pub async fn bounds(db: &mut Db) -> Result<(i64, i64)> {
+/// From the id up to which changes have expired, to the newest.
+pub async fn cursors(db: &mut Db) -> Result<RangeInclusive<i64>> {
     let query = sqlx::query_as(
         "SELECT changes_floor, greatest(changes_floor, (SELECT max(id) FROM changes)) FROM settings",
     );
-    query.fetch_one(db).await
+    let (floor, newest) = query.fetch_one(db).await?;
+    Ok(floor..=newest)
 }
 
 pub async fn after(db: &mut Db, id: i64, subject: Option<&str>, limit: i64) -> Result<Vec<ChangeRow>> {

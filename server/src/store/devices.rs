@@ -6,6 +6,7 @@ use sqlx::{FromRow, Row, postgres::PgRow};
 use stridegate_engine::{Micros, device::Lockout};
 
 use super::{Db, Result, column, subjects::SubjectRow};
+use crate::auth::{Named, Unchecked};
 
 /// The columns of a [`StatusRow`], from `devices d`.
 macro_rules! status_columns {
@@ -52,7 +53,7 @@ pub struct DeviceRow {
     pub review_at: Option<Micros>,
     pub state: Option<Vec<u8>>,
     pub sketch: Option<Vec<u8>>,
-    pub tails: Option<Vec<u8>>,
+    pub streams: Option<Vec<u8>>,
 }
 
 /// What scoring needs of the subject's devices that have no batch.
@@ -85,7 +86,7 @@ pub struct ReadDevices {
     pub owners: Vec<Option<i64>>,
     pub subjects: HashMap<i64, SubjectDevices>,
     pub cohort_epoch: i64,
-    pub access_epoch: i64,
+    pub rules_epoch: i64,
 }
 
 impl DeviceName {
@@ -121,19 +122,25 @@ impl FromRow<'_, PgRow> for StatusRow {
     }
 }
 
+impl Named for SubjectStatus {
+    fn subject_name(&self) -> &str {
+        &self.subject.name
+    }
+}
+
 impl SubjectDevices {
     pub fn statuses(&self) -> impl Iterator<Item = &StatusRow> {
         self.asked.values().map(|row| &row.status).chain(self.bystanders.values().map(|row| &row.status))
     }
 }
 
-/// One entry for each of `names`.
-pub async fn read_statuses(db: &mut Db, names: &[&str]) -> Result<Vec<Option<SubjectStatus>>> {
+/// One entry for each of `names`. Only an enrolled subject is found.
+pub async fn read_statuses(db: &mut Db, names: &[String]) -> Result<Vec<Unchecked<SubjectStatus>>> {
     let query = sqlx::query(concat!(
         "SELECT k.place, s.*, ",
         status_columns!(),
         " FROM unnest($1::text[]) WITH ORDINALITY k (name, place)
-         JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
+         JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject AND s.version > 0
          LEFT JOIN devices d ON d.subject = s.id AND d.gateway <> ''"
     ));
     let mut found = vec![None; names.len()];
@@ -144,7 +151,7 @@ pub async fn read_statuses(db: &mut Db, names: &[&str]) -> Result<Vec<Option<Sub
             entry.devices.push(StatusRow::from_row(&row)?);
         }
     }
-    Ok(found)
+    Ok(names.iter().zip(found).map(|(name, found)| Unchecked::new(name, found)).collect())
 }
 
 pub async fn read(db: &mut Db, addresses: &[&DeviceAddress]) -> Result<ReadDevices> {
@@ -152,8 +159,8 @@ pub async fn read(db: &mut Db, addresses: &[&DeviceAddress]) -> Result<ReadDevic
         "SELECT k.place, s.*, e.subject IS NOT NULL AS enrolling, asked, ",
         status_columns!(),
         ", d.heard_at, d.announced, CASE WHEN d.will_change THEN d.changes_at END AS review_at, d.sketch,
-           CASE WHEN asked THEN d.state END AS state, CASE WHEN asked THEN d.tails END AS tails,
-           (SELECT cohort_epoch FROM settings), (SELECT access_epoch FROM settings)
+           CASE WHEN asked THEN d.state END AS state, CASE WHEN asked THEN d.streams END AS streams,
+           (SELECT cohort_epoch FROM settings), (SELECT rules_epoch FROM settings)
          FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY k (name, gateway, device, place)
          JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
          LEFT JOIN enrollments e ON e.subject = s.id
@@ -168,7 +175,7 @@ pub async fn read(db: &mut Db, addresses: &[&DeviceAddress]) -> Result<ReadDevic
     for row in query.fetch_all(db).await? {
         let (subject, is_enrolling) = (SubjectRow::from_row(&row)?, row.try_get("enrolling")?);
         read.cohort_epoch = row.try_get("cohort_epoch")?;
-        read.access_epoch = row.try_get("access_epoch")?;
+        read.rules_epoch = row.try_get("rules_epoch")?;
         read.owners[place(&row)?] = Some(subject.id);
         let devices = read.subjects.entry(subject.id).or_insert(SubjectDevices {
             subject,
@@ -202,7 +209,7 @@ pub async fn of_subject(db: &mut Db, subject: i64) -> Result<Vec<DeviceRow>> {
     let query = sqlx::query_as(concat!(
         "SELECT ",
         status_columns!(),
-        ", heard_at, announced, CASE WHEN will_change THEN changes_at END AS review_at, state, sketch, tails
+        ", heard_at, announced, CASE WHEN will_change THEN changes_at END AS review_at, state, sketch, streams
          FROM devices d WHERE subject = $1 ORDER BY d.gateway, d.name"
     ));
     query.bind(subject).fetch_all(db).await
@@ -226,19 +233,21 @@ pub async fn lock_all(db: &mut Db, subjects: &[i64]) -> Result<HashMap<i64, i64>
 }
 
 /// Writes each row whose revision is still the one that was read, and returns the subject of each.
-pub async fn write(db: &mut Db, rows: &[(i64, &DeviceRow)]) -> Result<Vec<i64>> {
+/// Each comes with its subject, and the key that it is sealed under.
+pub async fn write(db: &mut Db, rows: &[(i64, &[u8], &DeviceRow)]) -> Result<Vec<i64>> {
     sqlx::query_scalar(
         "WITH given AS (
              SELECT *, review_at IS NOT NULL AS will_change, coalesce(review_at, 0) AS changes_at
-             FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+             FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
                  AS g (subject, gateway, name, revision, heard_at, version, failures, locked_until, announced,
-                       review_at, summary, state, sketch, tails, has_matched, gateway_locked_until, orphaned)),
+                       review_at, summary, state, sketch, streams, has_matched, gateway_locked_until, orphaned,
+                       key)),
          updated AS (
              UPDATE devices d SET
                  (revision, heard_at, version, failures, locked_until, announced, will_change, changes_at,
-                  has_tails, summary, state, sketch, tails, has_matched, gateway_locked_until, orphaned)
+                  has_streams, summary, state, sketch, streams, has_matched, gateway_locked_until, orphaned)
                = (g.revision + 1, g.heard_at, g.version, g.failures, g.locked_until, g.announced, g.will_change,
-                  g.changes_at, g.tails IS NOT NULL, g.summary, g.state, g.sketch, g.tails, g.has_matched,
+                  g.changes_at, g.streams IS NOT NULL, g.summary, g.state, g.sketch, g.streams, g.has_matched,
                   g.gateway_locked_until, g.orphaned)
              FROM given g
              WHERE (d.subject, d.gateway, d.name, d.revision) = (g.subject, g.gateway, g.name, g.revision)
@@ -246,31 +255,33 @@ pub async fn write(db: &mut Db, rows: &[(i64, &DeviceRow)]) -> Result<Vec<i64>> 
          inserted AS (
              INSERT INTO devices
              SELECT subject, gateway, name, 1, heard_at, version, failures, locked_until, announced, will_change,
-                    changes_at, tails IS NOT NULL, summary, state, sketch, tails, has_matched,
+                    changes_at, streams IS NOT NULL, summary, state, sketch, streams, has_matched,
                     gateway_locked_until, orphaned
-             FROM given WHERE revision = 0 AND EXISTS (SELECT FROM subjects WHERE id = subject FOR KEY SHARE)
+             FROM given WHERE revision = 0
+                 AND EXISTS (SELECT FROM subjects WHERE id = subject AND wrapped_key = key FOR KEY SHARE)
                  AND (gateway = '' OR EXISTS (SELECT FROM tokens t WHERE t.name = gateway FOR KEY SHARE))
              ON CONFLICT DO NOTHING
              RETURNING subject)
          SELECT * FROM updated UNION ALL SELECT * FROM inserted",
     )
-    .bind(column(rows, |(subject, _)| *subject))
-    .bind(column(rows, |(_, row)| &*row.status.name.gateway))
-    .bind(column(rows, |(_, row)| &*row.status.name.device))
-    .bind(column(rows, |(_, row)| row.status.revision))
-    .bind(column(rows, |(_, row)| row.heard_at))
-    .bind(column(rows, |(_, row)| row.status.scored_by))
-    .bind(column(rows, |(_, row)| row.status.lockout.failures as i32))
-    .bind(column(rows, |(_, row)| row.status.lockout.own_until))
-    .bind(column(rows, |(_, row)| &*row.announced))
-    .bind(column(rows, |(_, row)| row.review_at))
-    .bind(column(rows, |(_, row)| row.status.summary.as_deref()))
-    .bind(column(rows, |(_, row)| row.state.as_deref()))
-    .bind(column(rows, |(_, row)| row.sketch.as_deref()))
-    .bind(column(rows, |(_, row)| row.tails.as_deref()))
-    .bind(column(rows, |(_, row)| row.status.lockout.has_matched))
-    .bind(column(rows, |(_, row)| row.status.lockout.gateway_until))
-    .bind(column(rows, |(_, row)| row.status.orphaned))
+    .bind(column(rows, |(subject, ..)| *subject))
+    .bind(column(rows, |(.., row)| &*row.status.name.gateway))
+    .bind(column(rows, |(.., row)| &*row.status.name.device))
+    .bind(column(rows, |(.., row)| row.status.revision))
+    .bind(column(rows, |(.., row)| row.heard_at))
+    .bind(column(rows, |(.., row)| row.status.scored_by))
+    .bind(column(rows, |(.., row)| row.status.lockout.failures as i32))
+    .bind(column(rows, |(.., row)| row.status.lockout.own_until))
+    .bind(column(rows, |(.., row)| &*row.announced))
+    .bind(column(rows, |(.., row)| row.review_at))
+    .bind(column(rows, |(.., row)| row.status.summary.as_deref()))
+    .bind(column(rows, |(.., row)| row.state.as_deref()))
+    .bind(column(rows, |(.., row)| row.sketch.as_deref()))
+    .bind(column(rows, |(.., row)| row.streams.as_deref()))
+    .bind(column(rows, |(.., row)| row.status.lockout.has_matched))
+    .bind(column(rows, |(.., row)| row.status.lockout.gateway_until))
+    .bind(column(rows, |(.., row)| row.status.orphaned))
+    .bind(column(rows, |(_, key, _)| *key))
     .fetch_all(db)
     .await
 }
@@ -306,8 +317,8 @@ pub async fn review_all(db: &mut Db) -> Result<()> {
 /// the answers until it sends again. Lockouts and sketches stay.
 pub async fn orphan(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
     sqlx::query(
-        "UPDATE devices SET revision = revision + 1, orphaned = true, summary = NULL, state = NULL, tails = NULL,
-             has_tails = false, will_change = true, changes_at = 0
+        "UPDATE devices SET revision = revision + 1, orphaned = true, summary = NULL, state = NULL, streams = NULL,
+             has_streams = false, will_change = true, changes_at = 0
          WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
     )
     .bind(gateway)

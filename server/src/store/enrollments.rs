@@ -2,7 +2,7 @@
 
 use stridegate_engine::Micros;
 
-use super::{Db, Result};
+use super::{Db, Result, sealed::Sealed};
 
 #[derive(Clone, Debug, Default, serde::Serialize, sqlx::FromRow)]
 pub struct EnrollmentRow {
@@ -21,6 +21,8 @@ pub struct EnrollmentRow {
     pub samples: i64,
     /// Samples that did not fit.
     pub dropped: i64,
+    /// Why a vouch waits for an operator.
+    pub held_because: String,
 }
 
 /// Samples on their way into an enrollment.
@@ -37,7 +39,8 @@ pub struct NewPiece {
 #[derive(sqlx::FromRow)]
 pub struct PieceRow {
     pub take: String,
-    pub recording: Vec<u8>,
+    #[sqlx(flatten)]
+    pub recording: Sealed,
     pub accepted: bool,
 }
 
@@ -78,7 +81,7 @@ pub async fn delete(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
 }
 
 /// False if the enrollment is no longer open, or would hold more than `most_samples`.
-pub async fn add_part(db: &mut Db, part: &NewPiece, most_samples: i64) -> Result<bool> {
+pub async fn add_piece(db: &mut Db, piece: &NewPiece, most_samples: i64) -> Result<bool> {
     let insert = sqlx::query(
         "WITH counted AS (
              UPDATE enrollments SET samples = samples + $3
@@ -88,22 +91,24 @@ pub async fn add_part(db: &mut Db, part: &NewPiece, most_samples: i64) -> Result
              WHERE subject = $1 AND id = $2 AND NOT EXISTS (SELECT FROM counted))
          INSERT INTO enrollment_parts (subject, take, recording, accepted) SELECT subject, $5, $6, $7 FROM counted",
     )
-    .bind(part.subject)
-    .bind(&part.enrollment)
-    .bind(part.samples)
+    .bind(piece.subject)
+    .bind(&piece.enrollment)
+    .bind(piece.samples)
     .bind(most_samples)
-    .bind(&part.take)
-    .bind(&part.recording)
-    .bind(part.accepted);
+    .bind(&piece.take)
+    .bind(&piece.recording)
+    .bind(piece.accepted);
     Ok(insert.execute(db).await?.rows_affected() == 1)
 }
 
 /// In order of arrival.
-pub async fn parts(db: &mut Db, subject: i64) -> Result<Vec<PieceRow>> {
+pub async fn pieces(db: &mut Db, open: &EnrollmentRow) -> Result<Vec<PieceRow>> {
     let query = sqlx::query_as(
-        "SELECT take, recording, accepted FROM enrollment_parts WHERE subject = $1 ORDER BY number",
+        "SELECT subject, wrapped_key, take, recording AS bytes, accepted
+         FROM enrollments e JOIN enrollment_parts USING (subject) JOIN subjects s ON s.id = subject
+         WHERE subject = $1 AND e.id = $2 ORDER BY number",
     );
-    query.bind(subject).fetch_all(db).await
+    query.bind(open.subject).bind(&open.id).fetch_all(db).await
 }
 
 /// Vouched enrollments whose time was up at `closed_by`.
@@ -114,17 +119,19 @@ pub async fn closed(db: &mut Db, closed_by: Micros) -> Result<Vec<EnrollmentRow>
         .await
 }
 
-pub async fn leave_to_operator(db: &mut Db, row: &EnrollmentRow) -> Result<bool> {
-    let update =
-        sqlx::query("UPDATE enrollments SET pending = false WHERE subject = $1 AND id = $2 AND pending");
-    Ok(update.bind(row.subject).bind(&row.id).execute(db).await?.rows_affected() == 1)
+pub async fn leave_to_operator(db: &mut Db, row: &EnrollmentRow, why: &str) -> Result<bool> {
+    let update = sqlx::query(
+        "UPDATE enrollments SET pending = false, held_because = $3 WHERE subject = $1 AND id = $2 AND pending",
+    );
+    Ok(update.bind(row.subject).bind(&row.id).bind(why).execute(db).await?.rows_affected() == 1)
 }
 
 /// Leaves to an operator what a gateway sent after a vouch, for some subjects or for all.
 pub async fn hold_vouches(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
     let update = sqlx::query(
-        "UPDATE enrollments SET pending = false
-         WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
+        "UPDATE enrollments SET pending = false, held_because = 'its gateway may no longer send for the subject'
+         WHERE pending AND gateway = $1
+           AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
     );
     update.bind(gateway).bind(subjects).execute(db).await.map(drop)
 }

@@ -9,7 +9,7 @@ const BITE: i64 = 5000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
-    Tails,
+    Streams,
     Enrollments,
     SigningKeys,
     Devices,
@@ -21,9 +21,9 @@ pub enum Kind {
 /// Deletes some of `kind` from before `time`. True if more may be left.
 pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
     let statement = match kind {
-        Kind::Tails => {
-            "UPDATE devices SET tails = NULL, has_tails = false, revision = revision + 1
-             WHERE ctid = ANY (ARRAY (SELECT ctid FROM devices WHERE has_tails AND heard_at < $1 LIMIT $2))"
+        Kind::Streams => {
+            "UPDATE devices SET streams = NULL, has_streams = false, revision = revision + 1
+             WHERE ctid = ANY (ARRAY (SELECT ctid FROM devices WHERE has_streams AND heard_at < $1 LIMIT $2))"
         }
         Kind::Enrollments => {
             "WITH expired AS (
@@ -34,7 +34,7 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
         }
         Kind::SigningKeys => {
             "WITH expired AS (DELETE FROM signing_keys WHERE expires_at < $1 AND $2 > 0 RETURNING id)
-             UPDATE settings SET access_epoch = access_epoch + 1 WHERE EXISTS (SELECT FROM expired)"
+             UPDATE settings SET rules_epoch = rules_epoch + 1 WHERE EXISTS (SELECT FROM expired)"
         }
         // A lock that only an operator may clear, which is the largest time, outlives the evidence.
         Kind::Devices => {
@@ -45,8 +45,12 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
                  LIMIT $2),
              emptied AS (
                  UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, sketch = NULL
-                 WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE locked)))
-             DELETE FROM devices WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE NOT locked))"
+                 WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE locked))),
+             deleted AS (
+                 DELETE FROM devices WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE NOT locked))
+                 RETURNING subject, revision)
+             UPDATE subjects SET key_writes_offset = key_writes_offset + writes
+             FROM (SELECT subject, sum(revision) AS writes FROM deleted GROUP BY subject) d WHERE id = d.subject"
         }
         Kind::Sketches => {
             "DELETE FROM sketches WHERE ctid = ANY (ARRAY (SELECT ctid FROM sketches WHERE created_at < $1 LIMIT $2))"
@@ -58,5 +62,5 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
         }
         Kind::Audit => "DELETE FROM audit WHERE ctid = ANY (ARRAY (SELECT ctid FROM audit WHERE at < $1 LIMIT $2))",
     };
-    Ok(sqlx::query(statement).bind(time).bind(BITE).execute(db).await?.rows_affected() >= BITE as u64 / 2)
+    Ok(sqlx::query(statement).bind(time).bind(BITE).execute(db).await?.rows_affected() > 0)
 }

@@ -1,32 +1,38 @@
-//! All SQL. Functions take a connection, so that a service can join several in one transaction.
+//! All SQL. Functions take a connection, so that a component can join several in one transaction.
 //!
 //! The embedded database has one connection: never ask for a second while holding one.
 
 pub mod audit;
 pub mod backup;
 pub mod changes;
+pub mod cohort;
 pub mod devices;
 #[cfg(feature = "embedded")]
 pub mod embedded;
+pub mod engine;
 pub mod enrollments;
+mod error;
 pub mod expiry;
+pub mod format;
 pub mod models;
 pub mod policies;
 pub mod schema;
+pub mod sealed;
 pub mod settings;
 pub mod signing_keys;
 pub mod sketches;
+pub mod subject_keys;
 pub mod subjects;
 pub mod tokens;
 
 use std::time::Duration;
 
 use sqlx::{
-    ConnectOptions, Connection, PgPool, Postgres, Transaction,
-    pool::PoolConnection,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    ConnectOptions, Connection, PgPool, Postgres, Transaction, pool::PoolConnection, postgres::PgPoolOptions,
 };
-pub use sqlx::{PgConnection as Db, Result};
+pub use sqlx::{PgConnection as Db, Result, postgres::PgConnectOptions as Options};
+
+pub type Tx = Transaction<'static, Postgres>;
 
 /// Every query goes by a key. This keeps a plan that was made while a table was small, or without
 /// statistics, from scanning it when it is large. A client that hangs loses its locks.
@@ -43,8 +49,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Connects and migrates. With no number of `connections`, the database is the embedded one.
-    pub async fn open(options: PgConnectOptions, connections: Option<u32>) -> anyhow::Result<Self> {
+    /// With no number of `connections`, the database is the embedded one.
+    pub async fn open(options: Options, connections: Option<u32>) -> anyhow::Result<Self> {
         let embedded = connections.is_none();
         let pool = PgPoolOptions::new()
             .max_connections(connections.unwrap_or(1))
@@ -65,7 +71,6 @@ impl Store {
             })
             .connect_with(options.disable_statement_logging())
             .await?;
-        schema::migrate(&mut *pool.acquire().await?, schema::newest()).await?;
         Ok(Self { pool, embedded })
     }
 
@@ -73,8 +78,13 @@ impl Store {
         self.pool.acquire().await
     }
 
-    pub async fn begin(&self) -> Result<Transaction<'static, Postgres>> {
+    pub async fn begin(&self) -> Result<Tx> {
         self.pool.begin().await
+    }
+
+    /// Whether other servers can use the same database.
+    pub fn may_be_shared(&self) -> bool {
+        !self.embedded
     }
 
     /// Connections that are open, and those of them that are idle.

@@ -1,11 +1,8 @@
-//! Versions of subjects' models, and who serves in the cohort.
+//! Versions of subjects' models.
 
-use stridegate_engine::{Micros, matching::COHORT_SIZE};
+use stridegate_engine::Micros;
 
-use super::{Db, Result};
-
-/// Versions that are kept of each subject: so many of operators, and so many of vouches.
-const KEPT: i64 = 5;
+use super::{Db, Result, sealed::Sealed};
 
 #[derive(Clone, Debug, serde::Serialize, sqlx::FromRow)]
 pub struct VersionRow {
@@ -18,7 +15,14 @@ pub struct VersionRow {
     pub vouched: bool,
 }
 
-/// Adds a version, and drops the oldest of its kind.
+#[derive(sqlx::FromRow)]
+pub struct SignalRow {
+    pub method: String,
+    #[sqlx(flatten)]
+    pub signal: Sealed,
+}
+
+/// Adds a version, and keeps only the newest `kept` of its kind.
 pub async fn insert(
     db: &mut Db,
     subject: i64,
@@ -26,6 +30,7 @@ pub async fn insert(
     signal: &[u8],
     model: &[u8],
     donors: &[i64],
+    kept: i64,
 ) -> Result<()> {
     sqlx::query(
         "WITH dropped AS (
@@ -44,7 +49,7 @@ pub async fn insert(
     .bind(signal)
     .bind(model)
     .bind(about.vouched)
-    .bind(KEPT)
+    .bind(kept)
     .execute(db)
     .await
     .map(drop)
@@ -67,9 +72,10 @@ pub async fn versions(db: &mut Db, subject: i64) -> Result<Vec<VersionRow>> {
 }
 
 /// The sealed models of these subjects and versions, where they need no rebuilding.
-pub async fn models(db: &mut Db, subjects: &[i64], versions: &[i32]) -> Result<Vec<(i64, Vec<u8>)>> {
+pub async fn models(db: &mut Db, subjects: &[i64], versions: &[i32]) -> Result<Vec<Sealed>> {
     sqlx::query_as(
-        "SELECT subject, model FROM unnest($1, $2) k (subject, version) JOIN models USING (subject, version)
+        "SELECT subject, wrapped_key, model AS bytes
+         FROM unnest($1, $2) k (subject, version) JOIN models USING (subject, version) JOIN subjects ON id = subject
          WHERE model IS NOT NULL",
     )
     .bind(subjects)
@@ -78,9 +84,11 @@ pub async fn models(db: &mut Db, subjects: &[i64], versions: &[i32]) -> Result<V
     .await
 }
 
-/// A version's method and its sealed signal.
-pub async fn signal(db: &mut Db, subject: i64, version: i32) -> Result<Option<(String, Vec<u8>)>> {
-    let query = sqlx::query_as("SELECT method, signal FROM models WHERE subject = $1 AND version = $2");
+pub async fn signal(db: &mut Db, subject: i64, version: i32) -> Result<Option<SignalRow>> {
+    let query = sqlx::query_as(
+        "SELECT subject, wrapped_key, method, signal AS bytes FROM models m JOIN subjects ON id = subject
+         WHERE subject = $1 AND m.version = $2",
+    );
     query.bind(subject).bind(version).fetch_optional(db).await
 }
 
@@ -93,48 +101,6 @@ pub async fn forget_donor(db: &mut Db, donor: i64) -> Result<()> {
          UPDATE subjects SET model_stamp = model_stamp + 1 WHERE id IN (SELECT subject FROM dropped)",
     )
     .bind(donor)
-    .execute(db)
-    .await
-    .map(drop)
-}
-
-/// Up to `each` members for each of `parts`; for all parts if none is named.
-pub async fn cohort(db: &mut Db, parts: &[String], each: usize) -> Result<Vec<i64>> {
-    sqlx::query_scalar(
-        "SELECT DISTINCT subject FROM (
-             SELECT subject, row_number() OVER (PARTITION BY part ORDER BY subject) AS place FROM cohort
-             WHERE $1 = '{}' OR part = ANY ($1)) members
-         WHERE place <= $2",
-    )
-    .bind(parts)
-    .bind(each as i64)
-    .fetch_all(db)
-    .await
-}
-
-/// Gives `subject` the places that are free at `parts`, in place of any it had. True if it has or
-/// had one. The caller holds [`super::Lock::Cohort`].
-pub async fn join_cohort(db: &mut Db, subject: i64, parts: &[String]) -> Result<bool> {
-    let left = sqlx::query("DELETE FROM cohort WHERE subject = $1").bind(subject).execute(&mut *db).await?;
-    let joined = sqlx::query(
-        "INSERT INTO cohort SELECT $1, wanted FROM unnest($2) wanted
-         WHERE (SELECT count(*) FROM cohort WHERE part = wanted) < $3",
-    );
-    let joined = joined.bind(subject).bind(parts).bind(COHORT_SIZE as i64).execute(db).await?;
-    Ok(left.rows_affected() + joined.rows_affected() > 0)
-}
-
-/// Hands each place of `subject` to the first other subject who was enrolled at that part.
-pub async fn leave_cohort(db: &mut Db, subject: i64) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO cohort SELECT heir.subject, place.part FROM cohort place, LATERAL (
-             SELECT m.subject FROM models m JOIN subjects s ON s.id = m.subject AND s.version = m.version
-             WHERE place.part = ANY (m.parts)
-               AND NOT EXISTS (SELECT FROM cohort c WHERE c.subject = m.subject AND c.part = place.part)
-             ORDER BY m.subject LIMIT 1) heir
-         WHERE place.subject = $1",
-    )
-    .bind(subject)
     .execute(db)
     .await
     .map(drop)

@@ -1,5 +1,7 @@
 //! Named policies.
 
+use stridegate_engine::{Micros, SECOND, trust::Policy};
+
 use super::{Db, Result};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -9,6 +11,17 @@ pub struct PolicyRow {
     pub max_age_seconds: f64,
     pub least_seconds: f64,
     pub positions: i32,
+}
+
+impl From<&PolicyRow> for Policy {
+    fn from(row: &PolicyRow) -> Self {
+        Self {
+            false_accept_rate: row.false_accept_rate as f32,
+            max_age: (row.max_age_seconds * SECOND as f64) as Micros,
+            least_seconds: row.least_seconds as f32,
+            positions: (row.positions > 0).then_some(row.positions as usize),
+        }
+    }
 }
 
 pub async fn all(db: &mut Db) -> Result<Vec<PolicyRow>> {

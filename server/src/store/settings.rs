@@ -1,23 +1,31 @@
 //! The one row that all servers share.
 
-use super::{Db, Result};
+use super::{Db, Result, engine::Engine};
 
-/// Counters that rise when something that servers cache has changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, sqlx::FromRow)]
+/// What changes when something that servers cache has.
+#[derive(Clone, Copy, Debug, PartialEq, sqlx::FromRow)]
 pub struct Epochs {
-    #[sqlx(rename = "access_epoch")]
-    pub access: i64,
-    #[sqlx(rename = "erasure_epoch")]
+    pub rules: i64,
     pub erasure: i64,
+    pub schema: i64,
+    #[sqlx(flatten)]
+    pub engine: Engine,
 }
 
+/// Every later schema must answer this query, so that this server learns of it.
 pub async fn epochs(db: &mut Db) -> Result<Epochs> {
-    sqlx::query_as("SELECT access_epoch, erasure_epoch FROM settings").fetch_one(db).await
+    sqlx::query_as(
+        "SELECT rules_epoch AS rules, erasure_epoch AS erasure, (SELECT max(version) FROM _sqlx_migrations) AS schema,
+                (SELECT version FROM engine), (SELECT population FROM engine)
+         FROM settings",
+    )
+    .fetch_one(db)
+    .await
 }
 
 /// After a change to tokens, policies or signing keys.
-pub async fn access_changed(db: &mut Db) -> Result<()> {
-    sqlx::query("UPDATE settings SET access_epoch = access_epoch + 1").execute(db).await.map(drop)
+pub async fn rules_changed(db: &mut Db) -> Result<()> {
+    sqlx::query("UPDATE settings SET rules_epoch = rules_epoch + 1").execute(db).await.map(drop)
 }
 
 pub async fn cohort_changed(db: &mut Db) -> Result<()> {

@@ -2,13 +2,13 @@
 
 use stridegate_engine::trust::Backlog;
 
-use super::{Db, Result, column};
+use super::{Db, Result, column, sealed::Sealed};
 
 #[derive(sqlx::FromRow)]
 pub struct PageRow {
-    pub subject: i64,
     pub page: i64,
-    pub sketch: Vec<u8>,
+    #[sqlx(flatten)]
+    pub sketch: Sealed,
 }
 
 /// Sealed pages for one subject, and their backlog with those.
@@ -46,20 +46,24 @@ pub async fn append(db: &mut Db, subjects: &[&NewPages]) -> Result<()> {
 }
 
 /// For each subject, the pages after a number, oldest first.
-pub async fn after(db: &mut Db, known: &[(i64, i64)]) -> Result<Vec<PageRow>> {
+pub async fn after(db: &mut Db, last_read: &[(i64, i64)]) -> Result<Vec<PageRow>> {
     sqlx::query_as(
-        "SELECT p.subject, p.page, p.sketch FROM unnest($1, $2) k (subject, page)
+        "SELECT p.subject, wrapped_key, p.page, p.sketch AS bytes
+         FROM unnest($1, $2) k (subject, page) JOIN subjects ON id = k.subject
          JOIN sketches p ON p.subject = k.subject AND p.page > k.page ORDER BY p.page",
     )
-    .bind(column(known, |known| known.0))
-    .bind(column(known, |known| known.1))
+    .bind(column(last_read, |last_read| last_read.0))
+    .bind(column(last_read, |last_read| last_read.1))
     .fetch_all(db)
     .await
 }
 
 /// What these subjects enrolled that is not in their present model.
-pub async fn enrolled(db: &mut Db, subjects: &[i64]) -> Result<Vec<(i64, Vec<u8>)>> {
-    let query = sqlx::query_as("SELECT subject, sketch FROM enrolled_sketches WHERE subject = ANY ($1)");
+pub async fn enrolled(db: &mut Db, subjects: &[i64]) -> Result<Vec<Sealed>> {
+    let query = sqlx::query_as(
+        "SELECT subject, wrapped_key, sketch AS bytes FROM enrolled_sketches JOIN subjects ON id = subject
+         WHERE subject = ANY ($1)",
+    );
     query.bind(subjects).fetch_all(db).await
 }
 

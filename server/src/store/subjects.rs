@@ -1,8 +1,12 @@
-//! Subjects, their keys and their names.
+//! Subjects and their names.
 
 use stridegate_engine::Micros;
 
-use super::{Db, Result, column};
+use super::{Db, Result};
+use crate::{
+    auth::{Named, Unchecked},
+    vault::{MasterKey, SubjectKey},
+};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct SubjectRow {
@@ -19,11 +23,28 @@ pub struct SubjectRow {
     pub backlog_at: Micros,
 }
 
+impl SubjectRow {
+    pub fn key(&self, master: &MasterKey) -> crate::error::Result<SubjectKey> {
+        master.subject_key(self.id, &self.wrapped_key)
+    }
+}
+
+impl Named for SubjectRow {
+    fn subject_name(&self) -> &str {
+        &self.name
+    }
+}
+
 /// By name or alias.
-pub async fn find(db: &mut Db, name: &str) -> Result<Option<SubjectRow>> {
+pub async fn find(db: &mut Db, name: &str) -> Result<Unchecked<SubjectRow>> {
     let query =
         sqlx::query_as("SELECT * FROM subjects WHERE id = (SELECT subject FROM names WHERE name = $1)");
-    query.bind(name).fetch_optional(db).await
+    Ok(Unchecked::new(name, query.bind(name).fetch_optional(db).await?))
+}
+
+/// Holds off the subject's erasure, and a change of their key, until the transaction ends.
+pub async fn pin(db: &mut Db, id: i64) -> Result<Option<SubjectRow>> {
+    sqlx::query_as("SELECT * FROM subjects WHERE id = $1 FOR KEY SHARE").bind(id).fetch_optional(db).await
 }
 
 /// Holds off other changes to the subject until the transaction ends.
@@ -89,18 +110,4 @@ pub async fn set_version(db: &mut Db, id: i64, version: i32) -> Result<()> {
 
 pub async fn delete(db: &mut Db, id: i64) -> Result<()> {
     sqlx::query("DELETE FROM subjects WHERE id = $1").bind(id).execute(db).await.map(drop)
-}
-
-pub async fn wrapped_keys(db: &mut Db, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
-    let query = sqlx::query_as("SELECT id, wrapped_key FROM subjects WHERE id > $1 ORDER BY id LIMIT 1000");
-    query.bind(after).fetch_all(db).await
-}
-
-pub async fn rewrap(db: &mut Db, keys: &[(i64, Vec<u8>)]) -> Result<()> {
-    sqlx::query("UPDATE subjects s SET wrapped_key = k.key FROM unnest($1, $2) k (id, key) WHERE s.id = k.id")
-        .bind(column(keys, |(id, _)| *id))
-        .bind(column(keys, |(_, key)| &key[..]))
-        .execute(db)
-        .await
-        .map(drop)
 }

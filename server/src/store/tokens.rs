@@ -3,15 +3,17 @@
 use stridegate_engine::Micros;
 
 use super::{Db, Result};
+use crate::auth::Role;
 
-#[derive(Clone, Debug, Default, sqlx::FromRow)]
+#[derive(Clone, Debug, sqlx::FromRow)]
 pub struct TokenRow {
     pub name: String,
-    pub hash: Vec<u8>,
+    pub hash: [u8; 32],
     pub expires_at: Micros,
-    pub previous_hash: Option<Vec<u8>>,
+    pub previous_hash: Option<[u8; 32]>,
     pub previous_expires_at: Micros,
-    pub role: String,
+    #[sqlx(try_from = "String")]
+    pub role: Role,
     pub all_subjects: bool,
     pub subjects: Vec<String>,
     pub policies: Vec<String>,
@@ -58,11 +60,11 @@ pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> 
          WHERE $14",
     )
     .bind(&token.name)
-    .bind(&token.hash)
+    .bind(token.hash)
     .bind(token.expires_at)
-    .bind(&token.previous_hash)
+    .bind(token.previous_hash)
     .bind(token.previous_expires_at)
-    .bind(&token.role)
+    .bind(token.role.name())
     .bind(token.all_subjects)
     .bind(&token.subjects)
     .bind(&token.policies)

@@ -1,113 +1,134 @@
-//! Verifies recordings that come with the call.
-//!
-//! This lets a caller try movement and see the outcome, so each try is counted and committed
-//! before its answer is given.
+//! Verifies recordings that come with the call. Each try is counted and committed before its answer is given.
 
 use std::sync::Arc;
 
-use prost::Message;
 use stridegate_engine::{
     Micros, SECOND,
     device::{CallDigests, InlineAnswer, Scoring},
+    matching::Matcher,
     signal::Recording,
-    trust::{Answer, Policy},
+    trust::Policy,
 };
-use stridegate_proto as api;
 
-use super::{
-    App, Grant,
-    commit::{self, TRIES, Update},
-    device::{self, OpenDevices},
-    entry, may, text,
-};
+use super::stored::Verdict;
 use crate::{
+    audit::Entry,
+    auth::{Grant, InScope, may, quotas::SampleRoom},
+    clock::Clock,
+    devices::{self, OpenDevices, TRIES, Update},
     error::{Error, Result},
+    models::{LoadedModel, Models},
     store::{
-        self,
-        devices::{DeviceAddress, DeviceName},
+        self, Store,
+        devices::{DeviceAddress, DeviceName, SubjectDevices, SubjectStatus},
         subjects::SubjectRow,
     },
-    vault::sha256,
+    text,
+    vault::{MasterKey, SubjectKey, sha256},
+    workers::Processors,
 };
 
 const LONGEST: Micros = 601 * SECOND;
 
-/// One inline call.
+pub struct InlineVerifier {
+    pub store: Store,
+    pub master: Arc<MasterKey>,
+    pub models: Arc<Models>,
+    pub room: SampleRoom,
+    pub processors: Processors,
+    pub clock: Clock,
+}
+
+pub struct InlineQuestion {
+    pub by: Grant<may::VerifyInline>,
+    pub recordings: Vec<Recording>,
+    /// Empty if there is none.
+    pub idempotency_key: String,
+    /// Of the whole request, by which a repeated one is known.
+    pub digest: [u8; 32],
+}
+
+/// One call, as each try judges it.
 struct Probe {
     recording: Recording,
-    /// None without an idempotency key.
-    identity: Option<CallDigests>,
+    call: Option<CallDigests>,
     policy: Policy,
     caller: String,
 }
 
-impl App {
-    pub(super) async fn verify_inline(
-        self: &Arc<Self>,
-        by: &Grant<may::VerifyInline>,
-        subject: &SubjectRow,
-        request: &api::VerifyRequest,
+impl InlineVerifier {
+    pub(super) async fn verify(
+        &self,
+        status: &InScope<SubjectStatus>,
+        question: InlineQuestion,
         policy: Policy,
-    ) -> Result<Answer> {
-        let tracks = request.recordings.iter().flat_map(|one| &one.samples);
-        let _room = self.ingest.admit(by, tracks.map(|samples| samples.x.len()).sum())?;
-        let key = text::note("idempotency_key", &request.idempotency_key, 200)?;
-        let owner = format!("{}/{}/{key}", by.name, subject.version);
-        let identity = (!key.is_empty()).then(|| CallDigests {
-            key: sha256(owner.as_bytes()),
-            request: sha256(&request.encode_to_vec()),
-        });
-        let recordings: Vec<Recording> =
-            request.recordings.iter().map(TryInto::try_into).collect::<Result<_, _>>()?;
-        if recordings.iter().map(|one| (one.end() - one.start()).clamp(SECOND, LONGEST + 1)).sum::<Micros>()
-            > LONGEST
-        {
+    ) -> Result<Verdict> {
+        let InlineQuestion { by, recordings, idempotency_key, digest } = question;
+        let _room = self.room.take(&by.allowance, recordings.iter().map(Recording::sample_count).sum())?;
+        let key = text::note("idempotency_key", &idempotency_key, text::LONGEST_NAME)?;
+        let whose_key = format!("{}/{}/{key}", by.name, status.subject.version);
+        let length: Micros =
+            recordings.iter().map(|one| (one.end() - one.start()).clamp(SECOND, LONGEST + 1)).sum();
+        if length > LONGEST {
             return Err(Error::TooLarge(
                 "inline recordings may span ten minutes in all; send their last minute".into(),
             ));
         }
-        let recording = Recording::in_sequence(recordings).ending_at(self.clock.now());
-        let probe = Arc::new(Probe { recording, identity, policy, caller: by.name.clone() });
-
+        let probe = Arc::new(Probe {
+            recording: Recording::in_sequence(recordings).ending_at(self.clock.now()),
+            call: (!key.is_empty())
+                .then(|| CallDigests { key: sha256(whose_key.as_bytes()), request: digest }),
+            policy,
+            caller: by.name.clone(),
+        });
         for _ in 0..TRIES {
-            match self.try_inline(&subject.name, probe.clone()).await {
+            match self.try_once(&status.subject, probe.clone()).await {
                 Err(Error::Conflict) => {}
-                answer => return answer,
+                verdict => return verdict,
             }
         }
         Err(Error::Conflict)
     }
 
-    async fn try_inline(self: &Arc<Self>, name: &str, probe: Arc<Probe>) -> Result<Answer> {
-        let address = DeviceAddress { subject: name.to_owned(), name: DeviceName::INLINE };
-        let read = store::devices::read(&mut *self.store.connection().await?, &[&address]).await?;
-        let own = read.subjects.into_values().next().ok_or_else(|| Error::UnknownSubject(name.to_owned()))?;
-        let known = self.known_of(&own.subject).await?;
-        let matcher = self.matcher(&own.subject, &known, &self.cohort(read.cohort_epoch).await?)?;
+    async fn try_once(&self, subject: &SubjectRow, probe: Arc<Probe>) -> Result<Verdict> {
+        let address = DeviceAddress { subject: subject.name.clone(), name: DeviceName::INLINE };
+        let mut read = store::devices::read(&mut *self.store.connection().await?, &[&address]).await?;
+        let own = read.subjects.remove(&subject.id).ok_or(Error::UnknownSubject(address.subject))?;
+        let loaded = self.models.of(&own.subject).await?;
+        let matcher =
+            loaded.matcher(&self.models.cohort(read.cohort_epoch).await?, self.models.population())?;
+        let (key, now) = (own.subject.key(&self.master)?, self.clock.now());
 
-        let app = self.clone();
-        let judge = move || {
-            let (key, now) = (app.master.key_of(&own.subject)?, app.clock.now());
-            let mut devices = OpenDevices::new(&own, &key, known.model.coverage().count(), now)?;
-            let InlineAnswer { answer, is_repeated } =
-                devices.apply(&DeviceName::INLINE, |open, others| {
-                    let remembered: Vec<_> =
-                        known.sketches().chain(others.sketches.iter().copied()).collect();
-                    let scoring = Scoring { matcher: &matcher, remembered: &remembered, room: others.room };
-                    let situation = device::situation(&own.subject, others.lockout, probe.policy, now);
-                    open.is_changed = true;
-                    Ok(open.device.judge_inline(&probe.recording, probe.identity, &scoring, &situation)?)
-                })?;
-            let note = if is_repeated { " (repeated)" } else { "" };
-            let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
-            let audit = vec![entry(now, &probe.caller, "verify.inline", &own.subject, detail)];
-            Ok::<_, Error>((answer, Update { audit, ..devices.seal()? }))
-        };
-        let (answer, update) = self.compute(judge).await??;
-        if commit::commit(&self.store, vec![update]).await?.is_empty() {
-            Ok(answer)
+        let (verdict, update) =
+            self.processors.run(move || probe.judge(&own, &key, &loaded, &matcher, now)).await??;
+        if devices::commit(&self.store, vec![update]).await?.is_empty() {
+            Ok(verdict)
         } else {
             Err(Error::Conflict)
         }
+    }
+}
+
+impl Probe {
+    fn judge(
+        &self,
+        own: &SubjectDevices,
+        key: &SubjectKey,
+        loaded: &LoadedModel,
+        matcher: &Matcher,
+        now: Micros,
+    ) -> Result<(Verdict, Update)> {
+        let mut devices = OpenDevices::new(own, key, loaded.model.coverage().count(), now)?;
+        let InlineAnswer { answer, is_repeated } = devices.apply(&DeviceName::INLINE, |open, others| {
+            let remembered: Vec<_> = loaded.sketches().chain(others.sketches.iter().copied()).collect();
+            let scoring = Scoring { matcher, remembered: &remembered, room: others.room };
+            let situation = devices::situation(&own.subject, others.lockout, self.policy, now);
+            open.is_changed = true;
+            Ok(open.device.judge_inline(&self.recording, self.call, &scoring, &situation)?)
+        })?;
+        let note = if is_repeated { " (repeated)" } else { "" };
+        let detail = format!("{} {}{note}", answer.decision().name(), answer.reason.name());
+        let audit = vec![Entry::on_subject(now, &self.caller, "verify.inline", &own.subject).with(detail)];
+        Ok((Verdict::new(answer, &own.subject, None, now), Update { audit, ..devices.seal()? }))
     }
 }

@@ -1,195 +1,91 @@
-//! Answers Verify from the stored evidence.
+//! The Verify call.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use itertools::Itertools;
-use stridegate_engine::{
-    Micros, seconds,
-    trust::{Answer, Decision, Policy, Reason},
-};
-use stridegate_proto::{self as api, timestamp};
+use stridegate_engine::trust::Policy;
 
 use super::{
-    App, Caller, Grant, device, entry, may, policies,
-    queue::{self, Queue},
-    text,
+    assertion::Permitted,
+    inline::{InlineQuestion, InlineVerifier},
+    statuses::StatusReader,
+    stored::{self, Verdict},
 };
 use crate::{
+    audit::{DeferredAudit, Entry},
+    auth::{Access, Caller, Grant, InScope, may},
+    clock::Clock,
     error::{Error, Result},
-    store::{
-        self,
-        devices::{StatusRow, SubjectStatus},
-        subjects::SubjectRow,
-    },
+    metrics::Metrics,
+    store::devices::SubjectStatus,
+    text,
+    vault::MasterKey,
 };
 
-/// Calls that arrive together share one query. A query that begins after a call has arrived sees
-/// every batch that was acknowledged before it.
-pub(super) type Reads = Queue<String, Option<SubjectStatus>>;
+pub struct Verifier {
+    pub statuses: StatusReader,
+    pub inline: InlineVerifier,
+    pub access: Arc<Access>,
+    pub master: Arc<MasterKey>,
+    pub audit: Arc<DeferredAudit>,
+    pub metrics: Arc<Metrics>,
+    pub clock: Clock,
+    pub issuer: String,
+}
 
-const READERS: usize = 2;
-const LARGEST_READ: usize = 256;
-const STALLED: Duration = Duration::from_secs(5);
+/// Any text but the subject may be empty.
+#[derive(Default)]
+pub struct Question {
+    pub subject: String,
+    pub device: String,
+    pub policy: String,
+    pub audience: String,
+    pub nonce: String,
+    pub inline: Option<InlineQuestion>,
+}
 
-impl App {
-    pub async fn verify(
-        self: &Arc<Self>,
-        by: &Grant<may::Verify>,
-        request: api::VerifyRequest,
-    ) -> Result<api::VerifyResponse> {
-        let inline = (!request.recordings.is_empty()).then(|| by.grant::<may::VerifyInline>()).transpose()?;
-        let policy_name = by.policy(text::note("policy", &request.policy, 64)?)?;
-        let policy = *self.rules().policies.get(policy_name).ok_or_else(|| policies::unknown(policy_name))?;
-        let (audience, nonce) =
-            (text::note("audience", &request.audience, 500)?, text::note("nonce", &request.nonce, 500)?);
-        if !audience.is_empty() {
-            self.check_audience(by, audience, &policy)?;
-        }
-        let device = text::note("device", &request.device, 200)?;
-        let worn = self.worn(by, &request.subject).await?;
+pub struct Reply {
+    pub verdict: Verdict,
+    pub policy: String,
+    pub assertion: Option<String>,
+}
 
-        let (answer, device) = match inline {
-            Some(_) if !device.is_empty() => {
-                return Err(Error::Invalid("give either a device or recordings, not both".into()));
-            }
-            Some(by) => (self.verify_inline(&by, &worn.subject, &request, policy).await?, String::new()),
-            None => {
-                let (answer, device) = self.stored_answer(&worn, device, &policy)?;
-                let detail =
-                    format!("{} {} {policy_name} {device}", answer.decision().name(), answer.reason.name());
-                self.verify_log.push(entry(self.clock.now(), &by.name, "verify", &worn.subject, detail))?;
-                (answer, device)
-            }
+impl Verifier {
+    pub async fn verify(&self, by: &Grant<may::Verify>, question: Question) -> Result<Reply> {
+        let policy_name = by.policy(text::note("policy", &question.policy, 64)?)?;
+        let policy = self.access.rules().policy(policy_name)?;
+        let assertion = Permitted::check(by, &question.audience, &question.nonce, &policy, &self.access)?;
+        let device = text::note("device", &question.device, text::LONGEST_NAME)?;
+        let status = self.statuses.read(by, &question.subject).await?;
+
+        let verdict = match question.inline {
+            None => self.on_evidence(by, &status, device, policy, policy_name)?,
+            Some(inline) if device.is_empty() => self.inline.verify(&status, inline, policy).await?,
+            Some(_) => return Err(Error::Invalid("give either a device or recordings, not both".into())),
         };
-        self.metrics
-            .decisions
-            .get_or_create(&[("decision", answer.decision().name()), ("reason", answer.reason.name())])
-            .inc();
-        let answer = api::Answer {
-            policy: policy_name.to_owned(),
-            ..describe(&answer, &worn.subject, device, self.clock.now())
+        let labels =
+            [("decision", verdict.answer.decision().name()), ("reason", verdict.answer.reason.name())];
+        self.metrics.decisions.get_or_create(&labels).inc();
+        let assertion = match assertion {
+            Some(permitted) => permitted.sign(&verdict, policy_name, &self.issuer, &self.access)?,
+            None => None,
         };
-        let is_signed = !audience.is_empty() && answer.decision() == api::Decision::Accept;
-        let assertion = if is_signed { self.assertion(by, &answer, audience, nonce)? } else { String::new() };
-        Ok(api::VerifyResponse { answer: Some(answer), assertion })
+        Ok(Reply { verdict, policy: policy_name.to_owned(), assertion })
     }
 
-    /// An enrolled subject whom `caller` may see, with their devices' summaries.
-    pub(super) async fn worn(&self, caller: &Caller, name: &str) -> Result<SubjectStatus> {
-        let found = self.reads.ask(text::subject(name)?.to_owned()).await?;
-        caller.sees(name, found.filter(|worn| worn.subject.version > 0), |worn| &worn.subject.name)
-    }
-
-    /// The answer of the named device, and its full name. With none named, a fresh reject wins, then
-    /// an accept, and then the newest evidence.
-    pub(super) fn stored_answer(
+    fn on_evidence(
         &self,
-        worn: &SubjectStatus,
+        by: &Caller,
+        status: &InScope<SubjectStatus>,
         device: &str,
-        policy: &Policy,
-    ) -> Result<(Answer, String)> {
-        let (subject, now) = (&worn.subject, self.clock.now());
-        let key = self.master.key_of(subject)?;
-        let asked: Vec<_> = match device {
-            "" => worn.devices.iter().filter(|row| gives_answers(row)).collect(),
-            _ => named(&worn.devices, device)?.into_iter().collect(),
-        };
-        let judge = |row: &StatusRow| {
-            let situation =
-                device::situation(subject, device::others_lockout(row, &worn.devices), *policy, now);
-            Ok(device::open_status(row, &key)?.answer(&situation))
-        };
-        let answers: Vec<_> = asked.iter().map(|row| judge(row)).collect::<Result<_>>()?;
-        let rank = |answer: &Answer| {
-            (
-                answer.decision() == Decision::Reject,
-                answer.decision() == Decision::Accept,
-                answer.newest,
-                answer.reason != Reason::NoEvidence,
-            )
-        };
-        Ok(match answers.iter().zip(asked).max_by_key(|(answer, _)| rank(answer)) {
-            Some((answer, row)) => (answer.clone(), row.name.to_string()),
-            None => {
-                let reason = if subject.suspended { Reason::Suspended } else { Reason::NoEvidence };
-                (Answer::bare(reason), String::new())
-            }
-        })
+        policy: Policy,
+        policy_name: &str,
+    ) -> Result<Verdict> {
+        let (subject, now) = (&status.subject, self.clock.now());
+        let verdict =
+            stored::judge(subject, &status.devices, &subject.key(&self.master)?, device, policy, now)?;
+        let (decision, reason) = (verdict.answer.decision().name(), verdict.answer.reason.name());
+        let detail = format!("{decision} {reason} {policy_name} {}", verdict.device_name());
+        self.audit.push(Entry::on_subject(now, &by.name, "verify", subject).with(detail))?;
+        Ok(verdict)
     }
-
-    pub(super) fn start_reads(self: &Arc<Self>) {
-        for _ in 0..READERS {
-            let app = self.clone();
-            self.spawn(async move {
-                loop {
-                    let (names, replies) = app.reads.next_group(LARGEST_READ).await;
-                    let read = async {
-                        let names: Vec<_> = names.iter().map(String::as_str).collect();
-                        let found =
-                            store::devices::read_statuses(&mut *app.store.connection().await?, &names)
-                                .await?;
-                        Ok(found.into_iter().map(Ok).collect())
-                    };
-                    queue::answer(
-                        replies,
-                        tokio::time::timeout(STALLED, read).await.unwrap_or(Err(Error::Unavailable)),
-                    );
-                }
-            });
-        }
-    }
-}
-
-fn gives_answers(row: &StatusRow) -> bool {
-    !row.name.is_inline() && !row.orphaned
-}
-
-/// The device called `GATEWAY/DEVICE`, or by a bare name that only one gateway uses.
-pub(super) fn named<'a>(devices: &'a [StatusRow], asked: &str) -> Result<Option<&'a StatusRow>> {
-    let (gateway, name) =
-        asked.split_once('/').map_or((None, asked), |(gateway, name)| (Some(gateway), name));
-    let is_asked = |row: &&StatusRow| {
-        gives_answers(row)
-            && row.name.device == name
-            && gateway.is_none_or(|gateway| gateway == row.name.gateway)
-    };
-    let ambiguous =
-        |_| Error::Invalid(format!("several gateways have a device {name:?}; name it as GATEWAY/DEVICE"));
-    devices.iter().filter(is_asked).at_most_one().map_err(ambiguous)
-}
-
-pub(super) fn describe(answer: &Answer, subject: &SubjectRow, device: String, now: Micros) -> api::Answer {
-    let (decision, reason) = verdict(answer.decision().name(), answer.reason.name());
-    let position = |part: &stridegate_engine::trust::PositionAnswer| api::PositionAnswer {
-        position: part.position.to_string(),
-        confidence: probability(part.confidence),
-        evidence_seconds: tenths(part.seconds),
-        holds: part.holds,
-    };
-    api::Answer {
-        decision: decision.into(),
-        confidence: probability(answer.confidence),
-        reason: reason.into(),
-        subject: subject.name.clone(),
-        device,
-        policy: "default".to_owned(),
-        evidence_seconds: tenths(answer.seconds),
-        evidence_time: answer.newest.map(timestamp),
-        evidence_age_seconds: answer.newest.map(|newest| tenths(seconds((now - newest).max(0)))),
-        positions: answer.positions.iter().map(position).collect(),
-        model_version: subject.version as u32,
-    }
-}
-
-/// The API's decision and reason of these names.
-pub(super) fn verdict(decision: &str, reason: &str) -> (api::Decision, api::Reason) {
-    (api::Decision::named(decision).unwrap_or_default(), api::Reason::named(reason).unwrap_or_default())
-}
-
-pub(super) fn probability(value: f32) -> f64 {
-    (f64::from(value) * 1e4).round() / 1e4
-}
-
-pub(super) fn tenths(value: f32) -> f64 {
-    (f64::from(value) * 10.0).round() / 10.0
 }

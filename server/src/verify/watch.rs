@@ -2,93 +2,108 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{Stream, TryStreamExt, stream};
-use stridegate_proto::{self as api, timestamp};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::{App, Caller, Grant, may, text, verify};
 use crate::{
+    auth::{
+        Access, Caller, DEFAULT_POLICY, Grant, InScope, may,
+        quotas::{Place, Room},
+    },
     error::{Error, Result},
-    store::{self, changes::ChangeRow},
+    store::{
+        self, Store,
+        changes::{Change, ChangeRow},
+        subjects::SubjectRow,
+    },
 };
 
-pub(super) const MOST_WATCHERS: usize = 256;
-
+const MOST_WATCHERS: usize = 256;
 const POLL: Duration = Duration::from_millis(200);
 const PAGE: i64 = 500;
 
-struct Watcher {
-    app: Arc<App>,
-    caller: Arc<Caller>,
-    subject: Option<String>,
-    cursor: i64,
-    _place: [OwnedSemaphorePermit; 2],
+pub struct Watches {
+    store: Store,
+    access: Arc<Access>,
+    room: Room,
 }
 
-impl App {
+/// The first has only a cursor.
+pub struct Watched {
+    pub cursor: i64,
+    pub change: Option<Change>,
+}
+
+struct Watcher {
+    store: Store,
+    access: Arc<Access>,
+    caller: Arc<Caller>,
+    /// None for all in the caller's scope.
+    subject: Option<InScope<SubjectRow>>,
+    cursor: i64,
+    _places: [Place; 2],
+}
+
+impl Watches {
+    pub fn new(store: Store, access: Arc<Access>) -> Self {
+        Self { store, access, room: Room::new(MOST_WATCHERS) }
+    }
+
+    /// `subject` and `cursor` may be empty.
     pub async fn watch(
-        self: &Arc<Self>,
+        &self,
         by: &Grant<may::Verify>,
-        request: api::WatchRequest,
-    ) -> Result<impl Stream<Item = Result<api::WatchResponse>> + use<>> {
-        by.policy("default")?;
-        let take = |room: &Arc<Semaphore>| room.clone().try_acquire_owned().map_err(|_| Error::Overloaded);
-        let place = [take(&by.allowance.watches)?, take(&self.watchers)?];
+        subject: &str,
+        cursor: &str,
+    ) -> Result<impl Stream<Item = Result<Watched>> + use<>> {
+        by.policy(DEFAULT_POLICY)?;
+        let _places = [by.allowance.watches.take(1)?, self.room.take(1)?];
         let mut db = self.store.connection().await?;
-        let subject = match request.subject.as_str() {
+        let subject = match subject {
             "" => None,
-            name => Some(
-                by.sees(name, store::subjects::find(&mut db, text::subject(name)?).await?, |row| &row.name)?
-                    .name,
-            ),
+            name => Some(by.find_subject(&mut db, name).await?),
         };
-        let cursor = match request.cursor.as_str() {
-            "" => store::changes::bounds(&mut db).await?.1,
+        let cursor = match cursor {
+            "" => *store::changes::cursors(&mut db).await?.end(),
             given => given
                 .parse()
                 .map_err(|_| Error::Invalid("the cursor is not one that was given out".into()))?,
         };
-        let first = api::WatchResponse { cursor: cursor.to_string(), change: None };
-        let watcher = Watcher { app: self.clone(), caller: Arc::clone(by), subject, cursor, _place: place };
+        let (store, access) = (self.store.clone(), self.access.clone());
+        let watcher = Watcher { store, access, caller: Arc::clone(by), subject, cursor, _places };
         let pages = stream::try_unfold(watcher, async |mut watcher| {
             let page = watcher.next_page().await?;
             Ok::<_, Error>(Some((stream::iter(page.into_iter().map(Ok)), watcher)))
         });
-        Ok(futures::StreamExt::chain(stream::iter([Ok(first)]), pages.try_flatten()))
+        Ok(stream::iter([Ok(Watched { cursor, change: None })]).chain(pages.try_flatten()))
     }
 }
 
 impl Watcher {
     /// Waits a little if there is nothing new.
-    async fn next_page(&mut self) -> Result<Vec<api::WatchResponse>> {
-        let caller = self.app.reauthenticate(&self.caller).await?;
-        let mut db = self.app.store.connection().await?;
-        let (floor, newest) = store::changes::bounds(&mut db).await?;
-        if !(floor..=newest).contains(&self.cursor) {
+    async fn next_page(&mut self) -> Result<Vec<Watched>> {
+        let caller = self.access.caller(self.caller.hash).await?;
+        let mut db = self.store.connection().await?;
+        let cursors = store::changes::cursors(&mut db).await?;
+        if !cursors.contains(&self.cursor) {
             return Err(Error::CursorExpired);
         }
-        if self.cursor == newest {
+        if self.cursor == *cursors.end() {
             drop(db);
-            let waited = self.app.closing.run_until_cancelled(tokio::time::sleep(POLL)).await;
+            let waited = self.access.closing.run_until_cancelled(tokio::time::sleep(POLL)).await;
             return waited.map(|()| Vec::new()).ok_or(Error::Unavailable);
         }
-        let rows = store::changes::after(&mut db, self.cursor, self.subject.as_deref(), PAGE).await?;
+        let subject = self.subject.as_ref().map(|subject| &*subject.name);
+        let rows = store::changes::after(&mut db, self.cursor, subject, PAGE).await?;
         let last = rows.last().map_or(0, |row| row.id);
-        self.cursor = if rows.len() < PAGE as usize { last.max(newest) } else { last };
-        let may_see = |row: &ChangeRow| caller.covers(&row.subject) || row.also_told.contains(&caller.name);
-        Ok(rows.into_iter().filter(may_see).map(describe).collect())
-    }
-}
+        self.cursor = if rows.len() < PAGE as usize { last.max(*cursors.end()) } else { last };
 
-fn describe(row: ChangeRow) -> api::WatchResponse {
-    let (decision, reason) = verify::verdict(&row.decision, &row.reason);
-    let change = api::Change {
-        time: Some(timestamp(row.at)),
-        subject: row.subject,
-        device: row.device,
-        decision: decision.into(),
-        reason: reason.into(),
-        confidence: verify::probability(row.confidence),
-    };
-    api::WatchResponse { cursor: row.id.to_string(), change: Some(change) }
+        let may_see = |row: &ChangeRow| {
+            caller.scope.covers(&row.change.subject) || row.change.also_told.contains(&caller.name)
+        };
+        Ok(rows
+            .into_iter()
+            .filter(may_see)
+            .map(|row| Watched { cursor: row.id, change: Some(row.change) })
+            .collect())
+    }
 }

@@ -1,42 +1,39 @@
-//! HTTP and JSON, through the same services, tokens and limits as gRPC.
+//! HTTP and JSON, through the same components, tokens and limits as gRPC.
 //!
 //! Routes are registered from their OpenAPI descriptions, so the document cannot drift from them.
 
+mod failure;
 mod monitoring;
 mod phone;
 mod proxy;
+mod shared;
 mod sso;
 
 use std::sync::{Arc, LazyLock};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, FromRef, FromRequestParts},
-    http::{HeaderValue, header, request::Parts},
+    extract::DefaultBodyLimit,
     middleware::{from_fn_with_state, map_response},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
 };
-use serde::Serialize;
-use utoipa::{
-    ToSchema,
-    openapi::{
-        Info, OpenApi,
-        security::{Http, HttpAuthScheme, SecurityScheme},
-    },
+use utoipa::openapi::{
+    Info, OpenApi,
+    security::{Http, HttpAuthScheme, SecurityScheme},
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+use self::{
+    failure::as_failure,
+    shared::{Gauges, Shared},
+};
 use super::{
     admission::{Admission, Capacity, Route, Takes, admit},
     observation::{Observer, observe},
 };
-use crate::{
-    error::Error,
-    services::{App, Caller, Grant, Permission},
-};
+use crate::{components::Components, error::Error};
 
 const LARGEST_BODY: usize = 8 << 20;
-const REASON_HEADER: &str = "x-stridegate-reason";
 const OPEN_PATHS: [&str; 5] = ["/livez", "/readyz", "/metrics", "/openapi.json", "/.well-known/jwks.json"];
 
 static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| {
@@ -47,22 +44,11 @@ static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| {
     document
 });
 
-#[derive(Clone)]
-struct Shared {
-    app: Arc<App>,
-    /// Whether only this machine can reach the listener.
-    is_local: bool,
-}
-
-/// Why a call failed.
-#[derive(Serialize, ToSchema)]
-struct Failure {
-    /// For machines, such as `UNKNOWN_SUBJECT`.
-    error: &'static str,
-    message: String,
-}
-
-pub fn router(app: &Arc<App>, capacity: &Arc<Capacity>, is_local: bool) -> Router {
+pub fn router(components: &Components, capacity: &Arc<Capacity>, is_local: bool) -> Router {
+    let Components { access, metrics, store, models, verifier, intake, .. } = components;
+    let gauges = Gauges { metrics: metrics.clone(), store: store.clone(), models: models.clone(), is_local };
+    let shared =
+        Shared { access: access.clone(), verifier: verifier.clone(), intake: intake.clone(), gauges };
     let route = |path: &str| Route {
         is_open_to_guests: OPEN_PATHS.contains(&path),
         takes: Takes::HttpBody,
@@ -70,35 +56,18 @@ pub fn router(app: &Arc<App>, capacity: &Arc<Capacity>, is_local: bool) -> Route
         answers_with_a_stream: false,
     };
     let admission =
-        Admission { app: app.clone(), capacity: capacity.clone(), route, refuse: Error::into_response };
+        Admission { access: access.clone(), capacity: capacity.clone(), route, refuse: Error::into_response };
     let observer = Observer::new(
-        app.metrics.clone(),
+        metrics.clone(),
         |route| DOCUMENT.paths.paths.get_key_value(route).map_or("other", |(route, _)| route),
         |response| response.status().canonical_reason().unwrap_or("other"),
     );
-    Router::from(routes().with_state(Shared { app: app.clone(), is_local }))
+    Router::from(routes().with_state(shared))
         .fallback(async || Error::NotFound("there is no such path; see /openapi.json".into()))
         .layer(DefaultBodyLimit::disable())
         .layer(map_response(as_failure))
         .layer(from_fn_with_state(admission, admit))
         .layer(from_fn_with_state(observer, observe))
-}
-
-/// Gives the framework's own refusals, of a method, a path or a query, the documented form.
-async fn as_failure(response: Response) -> Response {
-    if !response.status().is_client_error() || response.headers().contains_key(REASON_HEADER) {
-        return response;
-    }
-    let (head, body) = response.into_parts();
-    let cause = match axum::body::to_bytes(body, 1000).await {
-        Ok(text) if !text.is_empty() => String::from_utf8_lossy(&text).into_owned(),
-        _ => format!("{}; see /openapi.json", head.status.canonical_reason().unwrap_or_default()),
-    };
-    let mut failure = (head.status, Error::Invalid(cause)).into_response();
-    failure
-        .headers_mut()
-        .extend(head.headers.get(header::ALLOW).map(|methods| (header::ALLOW, methods.clone())));
-    failure
 }
 
 fn routes() -> OpenApiRouter<Shared> {
@@ -119,35 +88,4 @@ fn routes() -> OpenApiRouter<Shared> {
 #[utoipa::path(get, path = "/openapi.json", responses((status = 200, description = "OpenAPI 3.1")))]
 async fn openapi() -> Json<&'static OpenApi> {
     Json(&DOCUMENT)
-}
-
-impl FromRef<Shared> for Arc<App> {
-    fn from_ref(shared: &Shared) -> Self {
-        shared.app.clone()
-    }
-}
-
-impl<P: Permission, S: Sync> FromRequestParts<S> for Grant<P> {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        parts.extensions.get::<Arc<Caller>>().ok_or(Error::NoToken)?.grant()
-    }
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let (status, error) = (self.http_status(), self.kind().1);
-        let reason = [(REASON_HEADER, error.to_ascii_lowercase())];
-        let mut response = (status, reason, Json(Failure { error, message: self.message() })).into_response();
-        if let Some(wait) = self.retry_after() {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, (wait.as_secs_f32().ceil() as u32).max(1).into());
-        }
-        if matches!(self, Self::NoToken | Self::BadToken) {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
-    }
 }

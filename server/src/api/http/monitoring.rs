@@ -8,10 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::Shared;
+use super::shared::Gauges;
 use crate::{
+    auth::{Access, Grant, may},
     error::{Error, Result},
-    services::{App, Grant, may},
 };
 
 /// Succeeds while the process runs.
@@ -20,14 +20,14 @@ pub async fn live() -> &'static str {
     "ok\n"
 }
 
-/// Succeeds while the database answers.
+/// Succeeds while the database answers, and this server can serve it.
 #[utoipa::path(
     get,
     path = "/readyz",
-    responses((status = 200, description = "Ready"), (status = 503, description = "The database does not answer")),
+    responses((status = 200, description = "Ready"), (status = 503, description = "Not ready; the body says why")),
 )]
-pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
-    if app.is_ready().await { Ok("ok\n") } else { Err(Error::Unavailable) }
+pub async fn ready(State(access): State<Arc<Access>>) -> Result<&'static str> {
+    access.readiness().await.map(|()| "ok\n")
 }
 
 /// Prometheus metrics. Beyond loopback they need an operator's token.
@@ -37,10 +37,16 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
     security((), ("bearer" = [])),
     responses((status = 200, description = "The text format"))
 )]
-pub async fn metrics(State(shared): State<Shared>, by: Result<Grant<may::Operate>>) -> Result<Response> {
-    if !shared.is_local {
+pub async fn metrics(State(gauges): State<Gauges>, by: Result<Grant<may::Operate>>) -> Result<Response> {
+    let Gauges { metrics, store, models, is_local } = gauges;
+    if !is_local {
         by?;
     }
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shared.app.render_metrics()?)
-        .into_response())
+    let (open, idle) = store.connections();
+    for (state, count) in [("busy", i64::from(open) - idle as i64), ("idle", idle as i64)] {
+        metrics.connections.get_or_create(&[("state", state)]).set(count);
+    }
+    metrics.cache_bytes.set(models.bytes() as i64);
+    let text = metrics.render().map_err(Error::internal)?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

@@ -8,14 +8,15 @@ use axum::{
     extract::{Path, Query, State},
 };
 use serde::{Deserialize, Serialize};
-use stridegate_engine::{Position, signal::Recording};
+use stridegate_engine::{Position, device::Batch, signal::Recording};
 use stridegate_recordings::sensor_logger::Message;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::{
+    auth::{Grant, may},
     error::{Error, Result},
-    services::{App, Grant, Upload, may},
+    ingest::{Intake, Upload},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -46,7 +47,7 @@ pub struct Receipt {
     ),
 )]
 pub async fn sensor_logger(
-    State(app): State<Arc<App>>,
+    State(intake): State<Arc<Intake>>,
     by: Grant<may::Ingest>,
     Path((subject, position)): Path<(String, String)>,
     Query(options): Query<PushOptions>,
@@ -59,13 +60,9 @@ pub async fn sensor_logger(
     let Some(track) = message.track(position.parse::<Position>().map_err(bad)?).map_err(bad)? else {
         return Ok(Json(Receipt { stored: false, usable: false }));
     };
-    let upload = Upload {
-        subject,
-        device: options.device.unwrap_or(message.device_id),
-        stream: message.session_id,
-        sequence: message.message_id,
-        samples: Recording::new(vec![track]).map_err(bad)?,
-    };
-    let ack = app.submit(&by, upload)?.await?;
-    Ok(Json(Receipt { stored: ack.stored, usable: ack.usable }))
+    let samples = Recording::new(vec![track]).map_err(bad)?;
+    let batch = Batch { stream: message.session_id, sequence: message.message_id, samples };
+    let device = options.device.unwrap_or(message.device_id);
+    let usable = intake.submit(&by, Upload { subject, device, batch })?.await?;
+    Ok(Json(Receipt { stored: true, usable }))
 }

@@ -11,13 +11,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use itertools::Itertools;
-use stridegate_proto::{self as api, Decision};
+use stridegate_engine::trust::Decision;
 use utoipa::{IntoParams, IntoResponses};
 
-use super::REASON_HEADER;
+use super::failure::REASON_HEADER;
 use crate::{
+    auth::{Grant, may},
     error::{Error, Result},
-    services::{App, Grant, may},
+    verify::{Question, Verifier},
 };
 
 #[derive(IntoParams)]
@@ -49,7 +50,7 @@ enum Answers {
 /// Succeeds only if the session's device is accepted. `X-Stridegate-Reason` says why not.
 #[utoipa::path(get, path = "/v1/forward-auth", params(SessionHeaders), security(("bearer" = [])), responses(Answers))]
 pub async fn usual(
-    State(app): State<Arc<App>>,
+    State(verifier): State<Arc<Verifier>>,
     by: Grant<may::Verify>,
     Query(query): Query<Vec<(String, String)>>,
     headers: HeaderMap,
@@ -62,7 +63,7 @@ pub async fn usual(
                 .into(),
         ));
     }
-    gate(&app, &by, "", &headers, Some(only(&headers, "x-stridegate-device"))).await
+    gate(&verifier, &by, "", &headers, Some(only(&headers, "x-stridegate-device"))).await
 }
 
 /// The same under a named policy. The query is ignored.
@@ -74,12 +75,12 @@ pub async fn usual(
     responses(Answers),
 )]
 pub async fn under_policy(
-    State(app): State<Arc<App>>,
+    State(verifier): State<Arc<Verifier>>,
     by: Grant<may::Verify>,
     Path(policy): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    gate(&app, &by, &policy, &headers, Some(only(&headers, "x-stridegate-device"))).await
+    gate(&verifier, &by, &policy, &headers, Some(only(&headers, "x-stridegate-device"))).await
 }
 
 /// The same for a session without a device: any of the subject's may answer, and a reject wins.
@@ -91,17 +92,17 @@ pub async fn under_policy(
     responses(Answers),
 )]
 pub async fn any_device(
-    State(app): State<Arc<App>>,
+    State(verifier): State<Arc<Verifier>>,
     by: Grant<may::Verify>,
     Path(policy): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    gate(&app, &by, &policy, &headers, None).await
+    gate(&verifier, &by, &policy, &headers, None).await
 }
 
 /// With no `device`, any may answer.
 async fn gate(
-    app: &Arc<App>,
+    verifier: &Verifier,
     by: &Grant<may::Verify>,
     policy: &str,
     headers: &HeaderMap,
@@ -114,23 +115,24 @@ async fn gate(
     if device == Some("") {
         return Ok(answer(StatusCode::UNAUTHORIZED, "device_required"));
     }
-    let request = api::VerifyRequest {
+    let question = Question {
         subject: subject.into(),
         device: device.unwrap_or_default().into(),
         policy: policy.into(),
-        ..Default::default()
+        ..Question::default()
     };
-    let verdict = match app.verify(by, request).await {
+    let reason = match verifier.verify(by, question).await {
+        Ok(reply) => reply.verdict.answer.reason,
         Err(Error::UnknownSubject(_)) => return Ok(answer(StatusCode::UNAUTHORIZED, "unknown_subject")),
         Err(Error::Invalid(_)) => return Ok(answer(StatusCode::UNAUTHORIZED, "invalid_request")),
-        response => response?.answer.unwrap_or_default(),
+        Err(error) => return Err(error),
     };
-    let status = match verdict.decision() {
+    let status = match reason.decision() {
         Decision::Accept => StatusCode::NO_CONTENT,
         Decision::Reject => StatusCode::FORBIDDEN,
-        Decision::Inconclusive | Decision::Unspecified => StatusCode::UNAUTHORIZED,
+        Decision::Inconclusive => StatusCode::UNAUTHORIZED,
     };
-    Ok(answer(status, &verdict.reason().name()))
+    Ok(answer(status, reason.name()))
 }
 
 /// A header that comes twice may be the client's beside the proxy's, so it counts as empty.

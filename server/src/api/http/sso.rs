@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 use stridegate_proto as api;
 use utoipa::ToSchema;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::{
+    api::messages,
+    auth::{Access, Grant, may},
     error::{Error, Result},
-    services::{App, Grant, may},
+    verify::{self, Verifier},
 };
 
 /// Every field is optional. An unknown one is refused, as a misspelt `device` must not widen the question.
@@ -79,7 +81,7 @@ pub struct PositionVerdict {
     ),
 )]
 pub async fn verify(
-    State(app): State<Arc<App>>,
+    State(verifier): State<Arc<Verifier>>,
     by: Grant<may::Verify>,
     Path(subject): Path<String>,
     RawQuery(query): RawQuery,
@@ -93,10 +95,9 @@ pub async fn verify(
         json => serde_json::from_slice(json)
             .map_err(|error| Error::Invalid(format!("the body is not a question: {error}")))?,
     };
-    let response = app
-        .verify(&by, api::VerifyRequest { subject, device, policy, audience, nonce, ..Default::default() })
-        .await?;
-    let answer = response.answer.unwrap_or_default();
+    let question = verify::Question { subject, device, policy, audience, nonce, inline: None };
+    let reply = verifier.verify(&by, question).await?;
+    let answer = messages::answer(&reply.verdict, &reply.policy);
     let position = |api::PositionAnswer { position, confidence, evidence_seconds, holds }| PositionVerdict {
         position,
         confidence,
@@ -114,12 +115,12 @@ pub async fn verify(
         evidence_age_seconds: answer.evidence_age_seconds,
         positions: answer.positions.into_iter().map(position).collect(),
         model_version: answer.model_version,
-        assertion: Some(response.assertion).filter(|assertion| !assertion.is_empty()),
+        assertion: reply.assertion,
     }))
 }
 
 /// The public keys of signed assertions, the same on every server.
 #[utoipa::path(get, path = "/.well-known/jwks.json", responses((status = 200, description = "A JWK set")))]
-pub async fn public_keys(State(app): State<Arc<App>>) -> Response {
-    ([("cache-control", "max-age=60")], Json(app.public_keys())).into_response()
+pub async fn public_keys(State(access): State<Arc<Access>>) -> Response {
+    ([("cache-control", "max-age=60")], Json(&access.rules().signer.published)).into_response()
 }

@@ -1,0 +1,52 @@
+//! Replaces a subject's key.
+
+use crate::{
+    audit::{self, Entry},
+    clock::Clock,
+    error::Result,
+    store::{self, Store},
+    vault::MasterKey,
+};
+
+/// A key is replaced after this many writes of a device: half a year of one a second. Each write seals a
+/// handful of values, so this is far below the 2³² that random nonces allow.
+pub const MOST_WRITES: i64 = 1 << 24;
+
+/// Seals all of a subject's values under a new key, in one transaction.
+pub async fn replace(
+    store: &Store,
+    master: &MasterKey,
+    subject: i64,
+    actor: &str,
+    clock: &Clock,
+) -> Result<()> {
+    let mut tx = store.begin().await?;
+    let Some(subject) = store::subject_keys::lock(&mut tx, subject).await? else { return Ok(()) };
+    let wrapped = master.new_subject_key(subject.id)?;
+    let (old, new) = (subject.key(master)?, master.subject_key(subject.id, &wrapped)?);
+    for mut value in store::sealed::all(&mut tx, subject.id).await? {
+        // A damaged value opens under neither key, and must not keep the rest under the old one.
+        if let Ok(bytes) = old.reseal(value.place(), &value.bytes, &new) {
+            value.bytes = bytes;
+            store::sealed::replace(&mut tx, subject.id, &value).await?;
+        }
+    }
+    store::subject_keys::replace(&mut tx, subject.id, &wrapped).await?;
+    audit::record(&mut tx, Entry::on_subject(clock.now(), actor, "rekey", &subject)).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Replaces every key that has had its writes. One that fails does not hold up the others.
+pub async fn replace_due(store: &Store, master: &MasterKey, actor: &str, clock: &Clock) -> Result<()> {
+    let (mut after, mut outcome) = (0, Ok(()));
+    loop {
+        let page = store::subject_keys::writes(&mut *store.connection().await?, after).await?;
+        let Some((last, _)) = page.last() else { return outcome };
+        after = *last;
+        for (subject, writes) in page {
+            if writes >= MOST_WRITES {
+                outcome = outcome.and(replace(store, master, subject, actor, clock).await);
+            }
+        }
+    }
+}
