@@ -1,21 +1,12 @@
-//! Encryption, keys, export, erasure, expiry and the audit log.
+//! Encryption, export, erasure, expiry and the audit log.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use stridegate::api::{self, Reason};
-use stridegate_server::{Server, offline};
 use stridegate_tests::*;
 
-/// The rows of one table in a dump.
-fn rows(dump: &str, table: &str) -> Vec<serde_json::Value> {
-    dump.lines()
-        .filter_map(|line| line.strip_prefix(table)?.strip_prefix(' '))
-        .map(|row| serde_json::from_str(row).unwrap())
-        .collect()
-}
-
 /// A site in which every table of a subject's has something.
-async fn lived_in() -> Rig {
+pub async fn lived_in() -> Rig {
     let rig = Rig::with_alice(&person(1)).await;
     let open = api::OpenEnrollmentRequest {
         gateway: "admin".into(),
@@ -86,27 +77,12 @@ async fn a_model_copied_to_another_subject_does_not_open_even_with_its_key() {
     };
     let moved = copy(&dump, "models", "model");
     for dump in [copy(&moved, "subjects", "wrapped_key"), moved] {
-        let rig = Rig::on(Site::new().await.restore(&dump, &site.key()).await, Default::default()).await;
+        let rig =
+            Rig::on(Site::new().await.restore(&with_checksum(&dump), &site.key()).await, Default::default())
+                .await;
         assert_eq!(refusal(rig.inline(&rig.fresh(&person(2), 10.0), "").await), "UNREADABLE");
         rig.walk(&Device::new(&rig.admin, "thief", "phone"), &person(2), 8.0).await;
     }
-}
-
-#[tokio::test]
-async fn a_wrong_or_missing_master_key_stops_the_server_and_a_rotated_one_works() {
-    let site = Rig::with_alice(&person(1)).await.stop().await;
-    let failure =
-        async || Server::start(site.settings(), Default::default()).await.err().unwrap().to_string();
-    offline::rotate_master_key(&site.settings().storage, &site.path("new.key")).await.unwrap();
-    assert!(failure().await.contains("is not this database's master key"));
-    fs::remove_file(site.path("master.key")).unwrap();
-    assert!(failure().await.contains("its master key is not at"));
-    assert!(!site.path("master.key").exists());
-
-    fs::rename(site.path("new.key"), site.path("master.key")).unwrap();
-    let rig = Rig::on(site, Default::default()).await;
-    rig.walk(&rig.device("phone"), &person(1), 8.0).await;
-    assert_eq!(rig.reason("").await, Reason::Match);
 }
 
 #[tokio::test]
@@ -172,7 +148,7 @@ async fn a_suspended_subject_is_rejected_and_every_step_is_audited() {
 }
 
 #[tokio::test]
-async fn tails_enrollments_evidence_and_the_audit_log_expire() {
+async fn unscored_samples_enrollments_evidence_and_the_audit_log_expire() {
     let rig = lived_in().await;
     rig.admin.enrollments().open_enrollment(opening("never-finished")).await.unwrap();
     let held = async |pointer: &str| {

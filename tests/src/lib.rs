@@ -5,11 +5,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure here fails the test that met it")]
 
+mod dump;
 mod process;
 mod rig;
 mod shell;
 mod site;
 
+pub use dump::{rows, with_checksum};
 pub use process::{Process, binary};
 pub use rig::{Device, Rig};
 pub use shell::Shell;

@@ -28,6 +28,13 @@ impl Process {
         Self::start_at(site, free_address()).await
     }
 
+    /// It may never come to listen.
+    pub fn launch(site: &Site) -> Self {
+        let (mut command, address) = (binary("stridegate-server"), free_address());
+        command.args(["serve", "--log", "error"]).args(site.arguments(&address));
+        Self { child: command.spawn().unwrap(), address }
+    }
+
     pub async fn start_at(site: &Site, address: String) -> Self {
         let mut command = binary("stridegate-server");
         command.args(["serve", "--log", "error"]).args(site.arguments(&address));

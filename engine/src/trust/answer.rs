@@ -16,7 +16,7 @@ pub enum Decision {
 
 /// Why the answer is what it is. Each reason belongs to one [`Decision`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all(deserialize = "snake_case"))]
 pub enum Reason {
     Match,
     Mismatch,

@@ -78,7 +78,7 @@ impl Observation {
     }
 
     /// What would have been seen at the positions that `worn` allows, within `span`.
-    pub fn part(&self, worn: impl Fn(Position) -> bool, span: Range<Micros>) -> Self {
+    pub fn subset(&self, worn: impl Fn(Position) -> bool, span: Range<Micros>) -> Self {
         let within = |window: &&ScoredWindow| worn(window.position) && span.contains(&window.at);
         let windows = self.windows.iter().filter(within).cloned().collect();
         Self { windows, heard: self.heard.min(span.end), first_doubts: Vec::new(), ..*self }

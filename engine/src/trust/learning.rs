@@ -97,8 +97,8 @@ mod tests {
     #[test]
     fn a_walk_that_was_accepted_only_now_and_then_teaches_nothing() {
         let (walker, population) = (Walker::new(1, [BodyPart::Pocket]), Population::shipped());
-        let survey = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..30.0)]), &population);
-        let model = Model::train(&survey, Method::Stride, &[], &population).unwrap();
+        let enrollment = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..30.0)]), &population);
+        let model = Model::train(&enrollment, Method::Stride, &[], &population).unwrap();
         let matcher = Matcher::new(0, Arc::new(model), Arc::default(), population).unwrap();
         let is_learned = |accepted| {
             learnable(&[walker.walk(100.0..160.0)], &[walker.walk(accepted)], &matcher, &Policy::default())

@@ -192,7 +192,7 @@ impl Seen<'_> {
     fn rescored(&self, seen: Option<&Observation>, worn: impl Fn(Position) -> bool, length: Micros) -> Trial {
         let (start, matcher) = (self.probe.start(), self.fold.deployment.matcher(self.subject));
         let outcome = seen.zip(matcher).map(|(seen, matcher)| {
-            Outcome::of(seen.part(worn, start..start + length), matcher, start + length)
+            Outcome::of(seen.subset(worn, start..start + length), matcher, start + length)
         });
         Trial { score: outcome.and_then(|outcome| outcome.score), ..self.trial }
     }
