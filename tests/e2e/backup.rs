@@ -58,9 +58,13 @@ async fn a_backup_of_the_embedded_database_restores_to_the_same_answers() {
     let restore = async |text: &str| {
         offline::restore(&other.settings().storage, other.write("given", text).as_ref()).await
     };
-    assert!(
-        restore(dump.trim_end().trim_end_matches("end")).await.unwrap_err().to_string().contains("cut short")
-    );
+    let cut_short = dump.rsplit_once("end ").unwrap().0;
+    for (text, fault) in
+        [(cut_short, "cut short"), (&dump.replacen("\"failures\":1", "\"failures\":0", 1), "damaged")]
+    {
+        assert!(format!("{:#}", restore(text).await.unwrap_err()).contains(fault));
+        assert!(!other.path("data").exists());
+    }
     let restored = other.restore(&dump, &site.key()).await;
     let again = offline::restore(&restored.settings().storage, &restored.path("backup")).await;
     assert!(again.unwrap_err().to_string().contains("in use already"));
@@ -69,7 +73,7 @@ async fn a_backup_of_the_embedded_database_restores_to_the_same_answers() {
 
 /// To add a release: `STRIDEGATE_TEST_SAVE_STORE=$PWD/tests/stores/VERSION cargo test --release backup`.
 #[tokio::test]
-async fn the_store_of_every_release_opens() {
+async fn the_small_store_of_every_release_opens() {
     let releases: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/stores")).unwrap().collect();
     assert!(!releases.is_empty());
     for release in releases {

@@ -102,6 +102,7 @@ async fn a_vouch_learns_nothing_that_the_default_policy_would_not_accept() {
     let policy = api::Policy { name: "default".into(), positions: Some(2), ..Default::default() };
     rig.admin.policies().set_policy(api::SetPolicyRequest { policy: Some(policy) }).await.unwrap();
     assert_eq!(vouch_for(&rig, rig.fresh(&person(1), 40.0)).await, 1);
+    assert!(rig.show("alice").await.vouch_held_because.starts_with("Verify accepted only 0 s of"));
 }
 
 #[tokio::test]
