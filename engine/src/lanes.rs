@@ -1,5 +1,7 @@
 //! Sixteen floats worked on at once. Inside a [`vectorised!`] function the compiler turns each
 //! operation into the widest instructions that the processor has.
+//!
+//! `wide` picks its instructions when it is compiled, so in a portable build it scores at half this speed.
 
 use std::{
     array,

@@ -1,13 +1,13 @@
 //! Works out when each row was sampled.
 
-use std::{fmt, str::FromStr, sync::LazyLock};
+use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::Regex;
 use stridegate_engine::{DAY, Micros, SECOND, signal::RATES};
 
 use crate::{
-    Hints, Problem,
+    Hints, Problem, TimeUnit,
     cells::number,
     columns::{pattern, words},
 };
@@ -20,14 +20,6 @@ static TIME_NAME: LazyLock<Regex> = LazyLock::new(|| {
 static COUNTER_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"packet|counter|sample|frame|index"));
 static STATED_RATE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(\d+(?:\.\d+)?) ?hz|(?:rate|frequency)[^\d\n]{1,12}(\d+(?:\.\d+)?)"));
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TimeUnit {
-    Seconds,
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Clock {
@@ -201,33 +193,5 @@ impl Calendar {
         let next_day = self.midnight.map_or(0, |midnight| midnight + DAY);
         self.date = date.to_vec();
         *self.midnight.insert(known.unwrap_or(next_day))
-    }
-}
-
-impl TimeUnit {
-    const ALL: [Self; 4] = [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
-
-    fn micros(self) -> f64 {
-        [1e6, 1e3, 1.0, 1e-3][self as usize]
-    }
-}
-
-impl FromStr for TimeUnit {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "s" | "sec" | "secs" | "seconds" => Ok(Self::Seconds),
-            "ms" | "millis" | "milliseconds" => Ok(Self::Milliseconds),
-            "us" | "µs" | "μs" | "micros" | "microseconds" => Ok(Self::Microseconds),
-            "ns" | "nanos" | "nanoseconds" => Ok(Self::Nanoseconds),
-            _ => Err("use s, ms, us or ns"),
-        }
-    }
-}
-
-impl fmt::Display for TimeUnit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["s", "ms", "µs", "ns"][*self as usize])
     }
 }

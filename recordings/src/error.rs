@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use stridegate_engine::signal::BadSamples;
 
-use crate::{Unit, rows::MOST_SAMPLES, source::LONGEST_LINE};
+use crate::{Unit, limits::LONGEST_LINE, limits::MOST_SAMPLES};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]

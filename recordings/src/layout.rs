@@ -8,7 +8,7 @@ use crate::{
     cells::{self, DELIMITERS, number},
     clock::{self, Clock, is_wall_clock},
     columns::{self, Axes},
-    source::LONGEST_LINE,
+    limits::LONGEST_LINE,
     unit::Levels,
 };
 

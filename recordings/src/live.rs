@@ -2,7 +2,7 @@
 
 use stridegate_engine::signal::Recording;
 
-use crate::{Hints, Problem, layout::Layout, rows, source::LONGEST_LINE};
+use crate::{Hints, Problem, layout::Layout, limits::LONGEST_LINE, rows};
 
 /// Lines that are awaited before the layout and the unit are judged.
 const OPENING_LINES: usize = 40;

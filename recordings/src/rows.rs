@@ -8,11 +8,8 @@ use crate::{
     Problem,
     cells::{self, number},
     layout::Layout,
-    source::LONGEST_LINE,
+    limits::{LONGEST_LINE, MOST_SAMPLES},
 };
-
-/// Over all positions: a week of one sensor at 100 Hz.
-pub(crate) const MOST_SAMPLES: usize = 64_000_000;
 
 /// Lines after the last sample that may be a footer, or a line cut short.
 const LONGEST_FOOTER: usize = 20;

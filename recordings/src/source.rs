@@ -9,9 +9,7 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use crate::Problem;
-
-pub(crate) const LONGEST_LINE: usize = 1 << 16;
+use crate::{Problem, limits::LONGEST_LINE};
 
 /// Bounds what a small gzip or zip can unpack to.
 const MOST_TEXT: u64 = 8 << 30;

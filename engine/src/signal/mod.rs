@@ -6,11 +6,15 @@
 mod order;
 mod resample;
 mod run;
+mod sample;
+mod take;
 mod track;
 mod unit;
 
 pub(crate) use resample::Resampler;
 pub(crate) use run::RESOLUTION;
-pub use run::{Origin, RATE, Run, Signal, TICK, Take};
-pub use track::{BadSamples, LONGEST_STEP, RATES, Recording, Sample, Track};
+pub use run::{RATE, Run, TICK};
+pub use sample::{LONGEST_STEP, Sample};
+pub use take::{Origin, Signal, Take};
+pub use track::{BadSamples, RATES, Recording, Track};
 pub use unit::Unit;

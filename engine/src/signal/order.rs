@@ -7,7 +7,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::track::{LONGEST_STEP, Sample};
+use super::sample::{LONGEST_STEP, Sample};
 use crate::{Micros, SECOND};
 
 /// Fewer rising rows than this say nothing of the time that they fill.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     run::{Run, TICK},
-    track::{LONGEST_STEP, Sample},
+    sample::{LONGEST_STEP, Sample},
 };
 use crate::{Micros, SECOND};
 

@@ -5,14 +5,14 @@ use std::ops::{Range, RangeInclusive};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::order::put_in_order;
+use super::{
+    order::put_in_order,
+    sample::{LONGEST_STEP, Sample},
+};
 use crate::{Micros, Position, SECOND, seconds};
 
 /// Sample rates that are supported, in Hz.
 pub const RATES: RangeInclusive<f32> = 12.0..=500.0;
-
-/// A longer step between samples is a gap, and nothing is interpolated across it.
-pub const LONGEST_STEP: Micros = SECOND / 4;
 
 /// A rate worked out from timestamps may miss [`RATES`] by this factor: device clocks are loose.
 const RATE_SLACK: f32 = 1.15;
@@ -22,13 +22,6 @@ const LARGEST_VALUE: f32 = 2000.0;
 
 /// Keeps all arithmetic on times far from overflow; about the year 4250.
 const LATEST: Micros = 1 << 56;
-
-/// Acceleration in m/s² at an instant.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
-    pub at: Micros,
-    pub value: [f32; 3],
-}
 
 /// One position's samples: at least one, all finite, in order of time, at a supported rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,7 @@ use nalgebra::Vector3;
 use rustfft::num_complex::Complex32;
 
 use super::{
-    Pace,
-    rhythm::Rhythm,
+    rhythm::{Pace, Rhythm},
     window::{GROUPS, Series, WINDOW, Window, flatten, tick_numbers},
 };
 use crate::{

@@ -16,7 +16,7 @@ use std::ops::Range;
 pub use gate::Activity;
 pub(crate) use gate::{Gate, GateFeatures, Votes};
 pub(crate) use harmonics::{HARMONICS, Harmonics};
-use serde::{Deserialize, Serialize};
+pub use rhythm::Pace;
 pub(crate) use shape::{CHANNELS, SHAPE_VALUES, Shape};
 pub(crate) use traits::{Projection, RAW_TRAITS, TRAITS, Traits, raw_traits};
 pub(crate) use window::{HOP, WINDOW, Window, window_ends};
@@ -35,15 +35,6 @@ pub(crate) struct Stride {
     pub harmonics: Harmonics,
     pub votes: Votes,
     is_gait: bool,
-}
-
-/// How fast and how hard someone moves.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pace {
-    /// Seconds a stride, which is two steps.
-    pub period: f32,
-    /// The root mean square of the movement, in m/s².
-    pub vigour: f32,
 }
 
 /// A stretch of a recording in which the gate saw gait. Times count from the recording's start.

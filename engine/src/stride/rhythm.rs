@@ -2,10 +2,9 @@
 
 use nalgebra::Matrix3;
 
-use super::{
-    Pace,
-    window::{GROUPS, Series, WINDOW, Window, flatten, tick_numbers},
-};
+use serde::{Deserialize, Serialize};
+
+use super::window::{GROUPS, Series, WINDOW, Window, flatten, tick_numbers};
 use crate::{
     lanes::{Lanes, WIDTH, dot, vectorised},
     signal::RATE,
@@ -32,6 +31,15 @@ const FIRST_LAG: usize = 12;
 const LAG_GROUPS: usize = (LONGEST + 2 - FIRST_LAG).div_ceil(WIDTH);
 const LAGS: usize = LAG_GROUPS * WIDTH;
 const PADDED: usize = GROUPS * WIDTH + FIRST_LAG + LAGS;
+
+/// How fast and how hard someone moves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    /// Seconds a stride, which is two steps.
+    pub period: f32,
+    /// The root mean square of the movement, in m/s².
+    pub vigour: f32,
+}
 
 pub(super) struct Rhythm {
     pub pace: Pace,

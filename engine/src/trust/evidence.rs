@@ -5,8 +5,11 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{CLOCK_TOLERANCE, Reason, StepPhase, Summary};
-use crate::{Micros, Position, SECOND, matching::Model, signal::TICK, stride::WINDOW};
+use super::{Reason, StepPhase};
+use crate::{Micros, Position, SECOND, signal::TICK, stride::WINDOW};
+
+/// How far in the future a sample may lie.
+pub const CLOCK_TOLERANCE: Micros = 10 * SECOND;
 
 /// The movement that is kept. Time without movement does not push anything out.
 const KEPT: Micros = 30 * SECOND;
@@ -97,13 +100,6 @@ impl Observation {
     /// Puts one score from another matcher in place of every stride's; with none, nothing was scored.
     pub fn rescore(&mut self, score: Option<f32>) {
         self.windows.retain_mut(|window| score.map(|score| window.score = score).is_some());
-    }
-
-    /// This observation on its own.
-    pub fn summary(self, model: &Model) -> Summary {
-        let mut evidence = Evidence::default();
-        evidence.absorb(self);
-        evidence.summary(model)
     }
 
     /// Whether the movement is the subject's throughout: it matches on average, and no few seconds at

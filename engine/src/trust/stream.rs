@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CLOCK_TOLERANCE, Memory, Observation, Reason, StepPhase, evidence::ScoredWindow, replay::Trail};
+use super::{
+    CLOCK_TOLERANCE, Memory, Observation, Reason, Sketch, StepPhase, evidence::ScoredWindow, replay::Trail,
+};
 use crate::{
     Micros, Position, SECOND,
     matching::Matcher,
@@ -59,6 +61,16 @@ struct Due {
     end: i64,
     sensor: usize,
     run: usize,
+}
+
+/// Observes a whole recording as one stream.
+pub fn observe(recording: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
+    StreamScorer::default().observe(recording, matcher, memory)
+}
+
+/// Observes a whole recording, with nothing remembered but the enrollment.
+pub fn observe_alone(recording: &Recording, matcher: &Matcher) -> Observation {
+    observe(recording, matcher, Memory::only(&mut Sketch::default()))
 }
 
 impl StreamScorer {

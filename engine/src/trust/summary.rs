@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Pairing, Reason, StepPhase, evidence::ScoredWindow};
+use super::{Evidence, Observation, Pairing, Reason, StepPhase, evidence::ScoredWindow};
 use crate::{
     Micros, Position, SECOND,
     matching::{Method, Model},
@@ -70,10 +70,19 @@ pub(super) struct Fused {
     positions: f32,
 }
 
+impl Observation {
+    /// This observation on its own.
+    pub fn summary(self, model: &Model) -> Summary {
+        let mut evidence = Evidence::default();
+        evidence.absorb(self);
+        evidence.summary(model)
+    }
+}
+
 impl Evidence {
     pub fn summary(&self, model: &Model) -> Summary {
         let newest = self.windows.last().map_or(0, |window| window.at);
-        let evidence = |position| self.evidence(position, newest, model);
+        let evidence = |position| self.of_position(position, newest, model);
         let recent = &self.windows[self.windows.partition_point(|window| window.at <= newest - STEP_SPAN)..];
         let in_step = model.pairings.iter().filter(|pairing| keeps_step(pairing, recent));
         Summary {
@@ -85,7 +94,7 @@ impl Evidence {
         }
     }
 
-    fn evidence(&self, position: Position, newest: Micros, model: &Model) -> Option<PositionEvidence> {
+    fn of_position(&self, position: Position, newest: Micros, model: &Model) -> Option<PositionEvidence> {
         let mut windows = self.ages().filter(|(window, _)| window.position == position).peekable();
         let own_newest = windows.peek()?.0.at;
         let [mut all, mut familiar, mut latest] = [ScoreSum::default(); 3];

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Bench, Crowd, outcomes::Outcomes};
+use super::{crowd::Crowd, options::Bench, outcomes::Outcomes};
 
 /// Seconds of each walker that are simulated. A longer run goes round again.
 const LONGEST_WALK: u32 = 1800;

@@ -1,23 +1,24 @@
 //! `bench`: load against a running server, with simulated walkers.
 
 mod cpu;
+mod crowd;
 mod load;
+mod options;
 mod outcomes;
 
 use std::time::Duration;
 
 use anyhow::ensure;
-use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use stridegate::{Client, api, new_stream_id};
+use stridegate::{api, new_stream_id};
 use stridegate_engine::{Position, matching::Method, simulate::Walker};
 
-use self::{cpu::Cpu, outcomes::Outcomes};
+pub use self::options::Bench;
+use self::{cpu::Cpu, crowd::Crowd, outcomes::Outcomes};
 use crate::{
     connect::Connect,
-    files,
     output::{self, Output},
 };
 
@@ -36,64 +37,6 @@ const POSITIONS: [&str; 9] = [
     "head",
     "right_ankle",
 ];
-
-/// Put load on a running server; needs an admin's token
-///
-/// It enrolls simulated subjects, streams for them and verifies them on a fixed schedule, so that
-/// queueing shows in the percentiles, and then erases them. Use a server that is not in service.
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  stridegate bench
-  stridegate bench --streams 5000 --seconds 60 --verify-rate 0 --cpu-of $(pidof stridegate-server) --json")]
-pub struct Bench {
-    /// Subjects, each with one open stream
-    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
-    streams: u32,
-    /// Further subjects who are only enrolled
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    idle_subjects: u32,
-    /// How long the load lasts
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
-    /// How many times faster than life the streams run; 0 for no ingest
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    speed: u32,
-    /// Verify calls a second
-    #[arg(long, value_name = "N", default_value_t = 200)]
-    verify_rate: u32,
-    /// Afterwards, call Verify as fast as this many callers can, for as long again
-    #[arg(long, value_name = "N")]
-    verify_callers: Option<usize>,
-    /// The length of a batch
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=60))]
-    batch_seconds: u32,
-    /// Sensors on each subject
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=9))]
-    positions: u8,
-    /// Their rate
-    #[arg(long, value_name = "HZ", default_value = "50", value_parser = files::rate)]
-    hz: f64,
-    /// The subjects sit still
-    #[arg(long)]
-    still: bool,
-    /// The subjects' method
-    #[arg(long, default_value = "stride")]
-    method: Method,
-    /// Also measure the CPU time of these processes and their children, on this machine (Linux)
-    #[arg(long, value_name = "PID", num_args = 1..)]
-    cpu_of: Vec<u32>,
-    /// Leave the subjects on the server
-    #[arg(long)]
-    keep: bool,
-}
-
-/// One run's subjects, and its connections.
-struct Crowd {
-    prefix: String,
-    walkers: Vec<Walker>,
-    clients: Vec<Client>,
-}
 
 impl Bench {
     pub async fn run(self, connect: &Connect, out: Output) -> anyhow::Result<()> {
@@ -206,15 +149,5 @@ impl Bench {
             }
         }
         Ok(())
-    }
-}
-
-impl Crowd {
-    fn name(&self, index: usize) -> String {
-        format!("{}-{index}", self.prefix)
-    }
-
-    fn client(&self, index: usize) -> &Client {
-        &self.clients[index % self.clients.len()]
     }
 }

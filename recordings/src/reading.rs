@@ -1,0 +1,26 @@
+//! What comes of reading a file.
+
+use stridegate_engine::{
+    Position,
+    signal::{Recording, Unit},
+};
+
+/// A recording, and what was understood of its file.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub recording: Recording,
+    /// One for each track of the recording, in the same order.
+    pub sensors: Vec<Sensor>,
+    /// Where the times came from, in words.
+    pub clock: String,
+    /// Whether the times are a wall clock's, which other files can share.
+    pub wall_clock: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sensor {
+    pub position: Position,
+    pub columns: Vec<String>,
+    pub unit: Unit,
+    pub gravity: bool,
+}
