@@ -10,7 +10,7 @@ use crate::{
     audit::SERVER,
     components::Components,
     error::{Error, Result},
-    models,
+    models, store,
     workers::Workers,
 };
 
@@ -88,6 +88,12 @@ impl Chore {
                 Ok(())
             }
             Self::WriteAudit => components.deferred_audit.flush().await,
+            Self::ShowLife
+                if !store.may_be_shared() || store::schema::check(access.epochs().schema).is_err() =>
+            {
+                Ok(())
+            }
+            Self::ShowLife => models::claim(store, models::own_engine(models.population())).await,
             _ if !access.is_in_service() => Ok(()),
             Self::ReviewAnswers => components.intake.review_answers().await,
             Self::FinishVouches => components.vouches.finish_due().await,
@@ -100,7 +106,6 @@ impl Chore {
                 components.signing_keys.rotate_if_old().await?;
                 keys::replace_due(store, &components.master, SERVER, clock).await
             }
-            Self::ShowLife => models::show_life(store, models::own_engine(models.population())).await,
             Self::Tidy => Ok(store.tidy().await?),
         }
     }

@@ -22,6 +22,8 @@ mod models;
 pub mod offline;
 mod paging;
 mod queue;
+mod role;
+mod scope;
 mod server;
 pub mod settings;
 mod store;

@@ -52,6 +52,8 @@ pub async fn rotate_master_key(storage: &Storage, new_file: &Path) -> anyhow::Re
 
         let mut tx = database.store.begin().await?;
         rewrap_all(&mut tx, &old, &new).await?;
+        // Whoever has the old master key and an old backup could sign with these.
+        store::signing_keys::delete_all(&mut tx).await?;
         new_signing_key(&mut tx, &new, Clock::default().now()).await?;
         // A server that still runs on the old key cannot reload its rules, and so stops answering.
         store::settings::rules_changed(&mut tx).await?;
@@ -81,11 +83,6 @@ async fn rewrap_all(db: &mut Db, old: &MasterKey, new: &MasterKey) -> anyhow::Re
             *key = rewrap(Place::SubjectKey { subject: *subject }, key)?;
         }
         store::subject_keys::rewrap(db, &page, keys::MOST_WRITES).await?;
-    }
-    let signing_keys = store::signing_keys::all(db).await?;
-    for key in &signing_keys {
-        let wrapped = rewrap(Place::SigningKey { id: &key.id }, &key.private_key)?;
-        store::signing_keys::rewrap(db, &key.id, &wrapped).await?;
     }
     Ok(())
 }
@@ -120,18 +117,14 @@ pub async fn backup(storage: &Storage, file: &Path) -> anyhow::Result<String> {
 pub async fn restore(storage: &Storage, file: &Path) -> anyhow::Result<String> {
     let mut backup =
         BufReader::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?);
-    let header = format::backup::check(&mut backup).context("nothing was restored")?;
+    let checked = format::backup::check(&mut backup).context("nothing was restored")?;
     backup.rewind().context("a backup is read twice, so it must be a file and not a pipe")?;
     let rows = with_database(storage, async |database| {
-        ensure!(
-            !database.is_in_use().await?,
-            "the database is in use already; restore into a new data folder or an empty database"
-        );
         let mut tx = database.store.begin().await?;
-        let rows = store::backup::restore(&mut tx, header, backup).await?;
+        let rows = store::backup::restore(&mut tx, checked, backup).await?;
         // A drill must fail now if the key is lost, and not on the day that it matters.
         let master = checked_key(&mut tx, &storage.master_key_file).await?;
-        if !header.has_checksum() {
+        if !checked.has_checksum {
             open_all(&mut tx, &master).await.context("nothing was restored: the backup is damaged")?;
         }
         audit(&mut tx, "restore", "").await?;
@@ -158,7 +151,10 @@ async fn open_all(db: &mut Db, master: &MasterKey) -> anyhow::Result<()> {
         for (subject, wrapped) in page {
             let key = master.subject_key(subject, &wrapped)?;
             for value in store::sealed::all(db, subject).await? {
-                ensure!(key.opens(value.place(), &value.bytes), "a value of subject {subject} does not open");
+                ensure!(
+                    key.opens(value.place(), &value.bytes),
+                    "{value} of subject {subject} does not open; to do without it, delete its line"
+                );
             }
         }
     }

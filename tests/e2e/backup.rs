@@ -58,7 +58,7 @@ async fn a_backup_of_the_embedded_database_restores_to_the_same_answers() {
     let restore = async |text: &str| {
         offline::restore(&other.settings().storage, other.write("given", text).as_ref()).await
     };
-    let cut_short = dump.rsplit_once("end ").unwrap().0;
+    let cut_short = dump.rsplit_once("sha256:").unwrap().0;
     for (text, fault) in
         [(cut_short, "cut short"), (&dump.replacen("\"failures\":1", "\"failures\":0", 1), "damaged")]
     {

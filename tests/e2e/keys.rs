@@ -78,7 +78,7 @@ async fn after_a_rotation_nothing_is_left_under_an_old_key() {
     for (column, bytes) in &old {
         assert!(!after.contains(&bytes[2..]), "{column}");
     }
-    assert_eq!(rows(&after, "signing_keys").len(), rows(&before, "signing_keys").len() + 1);
+    assert!(rows(&after, "signing_keys").iter().all(|key| !before.contains(key["id"].as_str().unwrap())));
 
     // Whoever has the old master key and an old dump has alice's old key. It must not open her new rows.
     let is_key =

@@ -101,7 +101,8 @@ async fn check(site: Site) {
 async fn a_released_data_folder_opens_whole_and_a_backup_leaves_it_as_it_is() {
     for archive in releases() {
         let site = unpacked(Site::embedded(), &archive);
-        assert!(site.dump().await == read(&site, "backup"));
+        let dump = site.dump().await;
+        assert!(dump.starts_with(read(&site, "backup").trim_end_matches("end\n")));
         check(site).await;
     }
 }
@@ -133,6 +134,14 @@ mod external {
         PgConnection::connect(site.database_url.as_ref().unwrap()).await.unwrap()
     }
 
+    async fn until_waiting(db: &mut PgConnection, sessions: i64) {
+        let waiting = "SELECT count(*) >= $1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        eventually("they wait for a lock", async || {
+            sqlx::query_scalar(waiting).bind(sessions).fetch_one(&mut *db).await.unwrap()
+        })
+        .await;
+    }
+
     #[tokio::test]
     async fn a_released_database_opens_whole_although_its_migration_was_killed() {
         for archive in releases() {
@@ -146,14 +155,48 @@ mod external {
             let (mut holder, mut observer) = (connect(&site).await, connect(&site).await);
             sqlx::raw_sql("BEGIN; LOCK devices IN ACCESS SHARE MODE").execute(&mut holder).await.unwrap();
             let server = Process::launch(&site);
-            let waiting = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation')";
-            eventually("the migration waits", async || {
-                sqlx::query_scalar(waiting).fetch_one(&mut observer).await.unwrap()
-            })
-            .await;
+            until_waiting(&mut observer, 1).await;
             drop((server, holder));
             check(site).await;
         }
+    }
+
+    #[tokio::test]
+    async fn a_restore_leaves_another_programs_tables_alone() {
+        let site = unpacked(Site::new().await, &releases()[0]);
+        let mut db = connect(&site).await;
+        sqlx::raw_sql("CREATE TABLE audit AS SELECT 7 AS theirs").execute(&mut db).await.unwrap();
+        offline::restore(&site.settings().storage, &site.path("backup")).await.unwrap_err();
+        assert_eq!(
+            sqlx::query_scalar::<_, i32>("SELECT theirs FROM audit").fetch_one(&mut db).await.unwrap(),
+            7
+        );
+    }
+
+    #[tokio::test]
+    async fn a_key_replacement_that_meets_a_rotation_of_the_master_key_loses_nothing() {
+        let rig = Rig::with_alice(&person(1)).await;
+        // This holds up the rotation after it has read the keys.
+        let (mut holder, mut observer) = (connect(&rig.site).await, connect(&rig.site).await);
+        sqlx::raw_sql("BEGIN; LOCK subjects IN SHARE MODE").execute(&mut holder).await.unwrap();
+        let (storage, new_key) = (rig.site.settings().storage, rig.site.path("new.key"));
+        let replace = async {
+            until_waiting(&mut observer, 1).await;
+            let mut subjects = rig.admin.subjects();
+            let replace = subjects.replace_key(api::ReplaceKeyRequest { subject: "alice".into() });
+            let release = async {
+                until_waiting(&mut observer, 2).await;
+                drop(holder);
+            };
+            tokio::join!(replace, release).0
+        };
+        let (rotated, replaced) = tokio::join!(offline::rotate_master_key(&storage, &new_key), replace);
+        rotated.unwrap();
+        assert_eq!(refusal(replaced), "UNREADABLE");
+
+        let site = rig.stop().await;
+        fs::rename(new_key, site.path("master.key")).unwrap();
+        assert!(Rig::on(site, Clock::default()).await.show("alice").await.model.is_some());
     }
 
     #[tokio::test]
@@ -194,7 +237,7 @@ mod external {
         assert!(!rig.audited("alice").await.contains(&"retrain".to_owned()));
 
         rig.stop().await;
-        let other = other.restart().await;
+        eventually("it is in service", async || other.admin.verify("alice", "").await.is_ok()).await;
         other.play(&other.device("watch"), person(1).walk(500.0..510.0)).await.unwrap();
         assert_eq!(other.reason("watch").await, Reason::Match);
         assert_eq!(other.audited("alice").await.iter().filter(|action| *action == "retrain").count(), 1);

@@ -10,6 +10,6 @@ pub fn rows(dump: &str, table: &str) -> Vec<serde_json::Value> {
 
 /// With the checksum that fits it, as whoever can change a backup can give it.
 pub fn with_checksum(dump: &str) -> String {
-    let (lines, _) = dump.rsplit_once("end ").unwrap();
-    format!("{lines}end {}\n", hex::encode(digest(&SHA256, lines.as_bytes())))
+    let (lines, _) = dump.rsplit_once("sha256:").unwrap();
+    format!("{lines}sha256:{}\nend\n", hex::encode(digest(&SHA256, lines.as_bytes())))
 }

@@ -3,8 +3,8 @@
 use crate::{
     audit::{self, Entry},
     clock::Clock,
-    error::Result,
-    store::{self, Store},
+    error::{Error, Result},
+    store::{self, Lock, Store},
     vault::MasterKey,
 };
 
@@ -21,18 +21,34 @@ pub async fn replace(
     clock: &Clock,
 ) -> Result<()> {
     let mut tx = store.begin().await?;
+    // A rotation of the master key that is under way would put the old key back.
+    master.check(&store::settings::pin_key(&mut tx).await?)?;
+    store::lock(&mut tx, Lock::Cohort).await?;
     let Some(subject) = store::subject_keys::lock(&mut tx, subject).await? else { return Ok(()) };
     let wrapped = master.new_subject_key(subject.id)?;
     let (old, new) = (subject.key(master)?, master.subject_key(subject.id, &wrapped)?);
-    for mut value in store::sealed::all(&mut tx, subject.id).await? {
+    let (values, mut damaged) = (store::sealed::all(&mut tx, subject.id).await?, 0);
+    let count = values.len();
+    for mut value in values {
         // A damaged value opens under neither key, and must not keep the rest under the old one.
-        if let Ok(bytes) = old.reseal(value.place(), &value.bytes, &new) {
-            value.bytes = bytes;
-            store::sealed::replace(&mut tx, subject.id, &value).await?;
-        }
+        let Ok(bytes) = old.reseal(value.place(), &value.bytes, &new) else {
+            tracing::error!(subject = subject.id, %value, "a stored value does not open");
+            damaged += 1;
+            continue;
+        };
+        value.bytes = bytes;
+        store::sealed::replace(&mut tx, subject.id, &value).await?;
+    }
+    if damaged > 0 && damaged == count {
+        return Err(Error::Unreadable);
     }
     store::subject_keys::replace(&mut tx, subject.id, &wrapped).await?;
-    audit::record(&mut tx, Entry::on_subject(clock.now(), actor, "rekey", &subject)).await?;
+    audit::record(
+        &mut tx,
+        Entry::on_subject(clock.now(), actor, "rekey", &subject)
+            .with(format!("{count} values, {damaged} damaged")),
+    )
+    .await?;
     Ok(tx.commit().await?)
 }
 

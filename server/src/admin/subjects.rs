@@ -11,10 +11,11 @@ use stridegate_engine::{
 use super::keys;
 use crate::{
     audit::{self, Entry},
-    auth::{Access, Grant, InScope, may},
+    auth::{Access, Grant, may},
     clock::Clock,
     error::{Error, Result},
     models::{Models, Trainer},
+    scope::InScope,
     store::{self, Db, Lock, Store, changes::Change, subjects::SubjectRow},
     text,
     vault::MasterKey,

@@ -20,13 +20,14 @@ use tokio::time::timeout;
 use super::bodies::{self, ByteBudget, Messages, Received};
 use crate::{
     auth::{
-        Access, Caller, Grant, Permission, Role,
+        Access, Caller, Grant, Permission,
         quotas::{Place, Room},
         token_hash,
     },
     error::{Error, Result},
     guests::{GuestRoom, Seat},
     listener::Connection,
+    role::Role,
 };
 
 /// Calls that await their response. Gateways get half, so that they cannot keep Verify out.

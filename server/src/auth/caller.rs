@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use stridegate_engine::Micros;
 
-use super::{
-    quotas::Allowance,
-    role::Role,
-    rules::DEFAULT_POLICY,
-    scope::{InScope, Scope},
-};
+use super::{quotas::Allowance, rules::DEFAULT_POLICY};
 use crate::{
     error::{Error, Result},
+    role::Role,
+    scope::{InScope, Scope},
     store::{self, Db, subjects::SubjectRow, tokens::TokenRow},
     text,
 };

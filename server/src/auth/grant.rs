@@ -3,8 +3,11 @@
 
 use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
-use super::{caller::Caller, role::Role};
-use crate::error::{Error, Result};
+use super::caller::Caller;
+use crate::{
+    error::{Error, Result},
+    role::Role,
+};
 
 pub trait Permission {
     /// What a token needs, for the refusal.

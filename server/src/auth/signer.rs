@@ -47,7 +47,7 @@ impl Signer {
     }
 
     pub fn sign(&self, claims: &serde_json::Value, now: Micros) -> Result<String> {
-        // A new database's first key signs at once, as nobody can know an older one.
+        // A key that has none before it signs at once.
         let due = self.keys.iter().find(|key| key.signs_from <= now).or(self.keys.last());
         let signing = due.ok_or_else(|| Error::internal("no signing key"))?;
         let mut header = Header::new(Algorithm::ES256);

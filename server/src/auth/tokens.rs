@@ -9,7 +9,6 @@ use stridegate_engine::{DAY, HOUR, Micros};
 use super::{
     access::Access,
     grant::{Grant, may},
-    role::Role,
     rules::{DEFAULT_POLICY, unknown_policy},
 };
 use crate::{
@@ -17,6 +16,7 @@ use crate::{
     clock::Clock,
     error::{Error, Result},
     paging::{Page, PageRequest},
+    role::Role,
     store::{self, Db, Store, Tx, tokens::TokenRow},
     text,
     vault::sha256,

@@ -16,9 +16,11 @@ use super::{
 };
 use crate::{
     audit::{self, Entry},
-    auth::{Grant, InScope, Role, existing_token, may, quotas::SampleRoom},
+    auth::{Grant, existing_token, may, quotas::SampleRoom},
     clock::Clock,
     error::{Error, Result},
+    role::Role,
+    scope::InScope,
     store::{self, Db, Store, enrollments::EnrollmentRow, subjects::SubjectRow},
     text,
     vault::MasterKey,
@@ -149,6 +151,7 @@ impl Enrollments {
     pub async fn abandon(&self, by: &Operator, subject: &str, id: &str) -> Result<()> {
         let mut tx = self.store.begin().await?;
         let (subject, open) = find_open(&mut tx, by, subject, id).await?;
+        store::subjects::pin(&mut tx, subject.id).await?;
         if !store::enrollments::delete(&mut tx, &open).await? {
             return Err(Error::Conflict);
         }

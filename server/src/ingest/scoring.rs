@@ -12,12 +12,13 @@ use stridegate_engine::{
 
 use super::job::{Job, Sent};
 use crate::{
-    auth::{Caller, InScope, Unchecked},
+    auth::Caller,
     clock::Clock,
     devices::{self, OpenDevice, OpenDevices, Others, Update},
     enroll::pieces,
     error::{Error, Result},
     models::LoadedModel,
+    scope::Unchecked,
     store::{
         changes::Change,
         devices::{DeviceName, SubjectDevices},
@@ -83,8 +84,8 @@ impl<'a> Scorer<'a> {
         let situation = devices::situation(self.subject, others.lockout, self.context.policy, self.now);
         let outcome = match &job.sent {
             Some(sent) => {
-                let subject = self.admit(&job.address.subject, name, sent)?;
-                self.receive(&subject, name, &sent.batch, open, others, &situation)
+                self.admit(&job.address.subject, name, sent)?;
+                self.receive(name, &sent.batch, open, others, &situation)
             }
             None => {
                 // A device that was never heard has gone since it fell due.
@@ -98,7 +99,7 @@ impl<'a> Scorer<'a> {
         outcome
     }
 
-    fn admit(&self, asked: &str, name: &DeviceName, sent: &Sent) -> Result<InScope<&'a SubjectRow>> {
+    fn admit(&self, asked: &str, name: &DeviceName, sent: &Sent) -> Result<()> {
         let sender = self.context.senders[&sent.sender.hash].clone()?;
         let subject = sender.scope.check(Unchecked::new(asked, Some(self.subject)))?;
         if subject.suspended {
@@ -106,13 +107,12 @@ impl<'a> Scorer<'a> {
         } else if self.model.is_none() && self.enrollment_of(name).is_none() {
             Err(Error::UnknownSubject(subject.name.clone()))
         } else {
-            Ok(subject)
+            Ok(())
         }
     }
 
     fn receive(
         &mut self,
-        _: &InScope<&SubjectRow>,
         name: &DeviceName,
         batch: &Batch,
         open: &mut OpenDevice,

@@ -7,7 +7,7 @@ mod trainer;
 mod versions;
 
 pub use cache::Models;
-pub use in_force::{claim, own_engine, show_life};
+pub use in_force::{claim, own_engine};
 pub use loaded::LoadedModel;
 pub use trainer::{Trained, Trainer};
 pub use versions::body_parts;

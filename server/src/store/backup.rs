@@ -10,7 +10,7 @@ use sqlx::AssertSqlSafe;
 
 use super::{
     Db,
-    format::backup::{Header, Writer, rows},
+    format::backup::{Checked, Writer, rows},
     schema,
 };
 
@@ -48,7 +48,7 @@ pub async fn dump(db: &mut Db, out: &mut impl Write) -> anyhow::Result<u64> {
     sqlx::raw_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut *db).await?;
     let schema = schema::present(db).await?;
     schema::check(schema)?;
-    let mut out = Writer::new(out, Header { schema })?;
+    let mut out = Writer::new(out, schema)?;
     let present = sqlx::query_scalar("SELECT name FROM unnest($1) name WHERE to_regclass(name) IS NOT NULL");
     let tables: Vec<String> = present.bind(TABLES).fetch_all(&mut *db).await?;
     let mut count = 0;
@@ -69,17 +69,23 @@ pub async fn dump(db: &mut Db, out: &mut impl Write) -> anyhow::Result<u64> {
     Ok(count)
 }
 
-/// Replaces every table with those of a backup that has been checked, and returns the number of rows.
-pub async fn restore(db: &mut Db, header: Header, backup: impl BufRead) -> anyhow::Result<u64> {
+/// Fills a database that no server has started on from a checked backup, and returns the number of rows.
+pub async fn restore(db: &mut Db, checked: Checked, backup: impl BufRead) -> anyhow::Result<u64> {
     ensure!(
-        header.schema <= schema::newest(),
+        checked.schema <= schema::newest(),
         "a newer Stridegate wrote this backup; restore it with that one"
     );
 
+    if schema::present(db).await? > 0 {
+        ensure!(
+            super::settings::key_check(db).await?.is_none(),
+            "the database is in use already; restore into a new data folder or an empty database"
+        );
+        let drop_all = format!("DROP TABLE IF EXISTS _sqlx_migrations, engine, {}", TABLES.join(", "));
+        sqlx::raw_sql(AssertSqlSafe(drop_all)).execute(&mut *db).await?;
+    }
     // The rows go into the schema that they came from, and are then migrated as any database is.
-    let drop_all = format!("DROP TABLE IF EXISTS _sqlx_migrations, engine, {}", TABLES.join(", "));
-    sqlx::raw_sql(AssertSqlSafe(drop_all)).execute(&mut *db).await?;
-    schema::migrate(db, header.schema).await?;
+    schema::migrate(db, checked.schema).await?;
     sqlx::raw_sql("DELETE FROM policies").execute(&mut *db).await?;
     let (mut rows, mut count) = (rows(backup), 0);
     loop {

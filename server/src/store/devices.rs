@@ -6,7 +6,7 @@ use sqlx::{FromRow, Row, postgres::PgRow};
 use stridegate_engine::{Micros, device::Lockout};
 
 use super::{Db, Result, column, subjects::SubjectRow};
-use crate::auth::{Named, Unchecked};
+use crate::scope::{Named, Unchecked};
 
 /// The columns of a [`StatusRow`], from `devices d`.
 macro_rules! status_columns {

@@ -16,9 +16,7 @@ impl Engine {
         if self == own {
             return Ok(());
         }
-        Err(format!(
-            "it has {own}, but {self} are in force; give all servers the same, or stop the others and start this one again"
-        ))
+        Err(format!("it has {own}, but {self} are in force; give all servers the same, or stop the others"))
     }
 }
 

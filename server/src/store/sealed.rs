@@ -1,5 +1,7 @@
 //! Sealed values: one with the key that opens it, or all that a subject has.
 
+use std::fmt;
+
 use sqlx::AssertSqlSafe;
 
 use super::{
@@ -97,6 +99,12 @@ impl Value {
 
     fn of_device(&self, column: Column) -> Place<'_> {
         Place::Device { gateway: &self.names[0], name: &self.names[1], column }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.kind.table, self.kind.column)
     }
 }
 

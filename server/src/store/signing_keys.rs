@@ -33,7 +33,6 @@ pub async fn replace(db: &mut Db, key: &SigningKeyRow, retire_at: Micros) -> Res
     .map(drop)
 }
 
-pub async fn rewrap(db: &mut Db, id: &str, private_key: &[u8]) -> Result<()> {
-    let update = sqlx::query("UPDATE signing_keys SET private_key = $2 WHERE id = $1");
-    update.bind(id).bind(private_key).execute(db).await.map(drop)
+pub async fn delete_all(db: &mut Db) -> Result<()> {
+    sqlx::query("DELETE FROM signing_keys").execute(db).await.map(drop)
 }

@@ -4,7 +4,7 @@ use stridegate_engine::Micros;
 
 use super::{Db, Result};
 use crate::{
-    auth::{Named, Unchecked},
+    scope::{Named, Unchecked},
     vault::{MasterKey, SubjectKey},
 };
 

@@ -3,7 +3,7 @@
 use stridegate_engine::Micros;
 
 use super::{Db, Result};
-use crate::auth::Role;
+use crate::role::Role;
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct TokenRow {

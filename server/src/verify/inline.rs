@@ -13,11 +13,12 @@ use stridegate_engine::{
 use super::stored::Verdict;
 use crate::{
     audit::Entry,
-    auth::{Grant, InScope, may, quotas::SampleRoom},
+    auth::{Grant, may, quotas::SampleRoom},
     clock::Clock,
     devices::{self, OpenDevices, TRIES, Update},
     error::{Error, Result},
     models::{LoadedModel, Models},
+    scope::InScope,
     store::{
         self, Store,
         devices::{DeviceAddress, DeviceName, SubjectDevices, SubjectStatus},

@@ -6,9 +6,10 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    auth::{Caller, InScope, Unchecked},
+    auth::Caller,
     error::{Error, Result},
     queue::{self, Queue},
+    scope::{InScope, Unchecked},
     store::{self, Store, devices::SubjectStatus},
     text,
     workers::Workers,

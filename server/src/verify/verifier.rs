@@ -12,10 +12,11 @@ use super::{
 };
 use crate::{
     audit::{DeferredAudit, Entry},
-    auth::{Access, Caller, Grant, InScope, may},
+    auth::{Access, Caller, Grant, may},
     clock::Clock,
     error::{Error, Result},
     metrics::Metrics,
+    scope::InScope,
     store::devices::SubjectStatus,
     text,
     vault::MasterKey,

@@ -6,10 +6,11 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::{
     auth::{
-        Access, Caller, DEFAULT_POLICY, Grant, InScope, may,
+        Access, Caller, DEFAULT_POLICY, Grant, may,
         quotas::{Place, Room},
     },
     error::{Error, Result},
+    scope::InScope,
     store::{
         self, Store,
         changes::{Change, ChangeRow},

@@ -7,8 +7,9 @@ use tonic::Request;
 
 use super::call::{Answer, answer, authorise, length};
 use crate::{
-    auth::{NewToken, Role, ScopeChange, SigningKeys, Tokens},
+    auth::{NewToken, ScopeChange, SigningKeys, Tokens},
     paging::PageRequest,
+    role::Role,
     store::tokens::TokenRow,
 };
 

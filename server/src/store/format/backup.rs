@@ -1,5 +1,5 @@
-//! A backup is lines of text: `stridegate backup SCHEMA`, then `TABLE JSON` for each row, and last `end`.
-//! From schema 2 on, the last line also has the SHA-256 of the lines before it.
+//! A backup is lines of text: the first line with the schema's version, `TABLE JSON` for each row, the
+//! SHA-256 of those lines, and `end`. 0.1.0 wrote no checksum, and passes over one.
 
 use std::io::{self, BufRead, Write};
 
@@ -7,11 +7,13 @@ use anyhow::{Context as _, bail, ensure};
 use aws_lc_rs::digest::{Context, SHA256};
 
 const FIRST_LINE: &str = "stridegate backup ";
+const CHECKSUM: &str = "sha256:";
 const LAST_LINE: &str = "end";
 
 #[derive(Clone, Copy, Debug)]
-pub struct Header {
+pub struct Checked {
     pub schema: i64,
+    pub has_checksum: bool,
 }
 
 pub struct Row {
@@ -25,21 +27,12 @@ pub struct Writer<W> {
 }
 
 /// Of lines without their ends, so that a transfer that changes those does no harm.
-struct Checksum {
-    header: Header,
-    digest: Context,
-}
-
-impl Header {
-    pub fn has_checksum(self) -> bool {
-        self.schema > 1
-    }
-}
+struct Checksum(Context);
 
 impl<W: Write> Writer<W> {
-    pub fn new(out: W, header: Header) -> io::Result<Self> {
-        let mut writer = Self { out, checksum: Checksum::new(header) };
-        writer.line(&format!("{FIRST_LINE}{}", header.schema))?;
+    pub fn new(out: W, schema: i64) -> io::Result<Self> {
+        let mut writer = Self { out, checksum: Checksum::new() };
+        writer.line(&format!("{FIRST_LINE}{schema}"))?;
         Ok(writer)
     }
 
@@ -48,7 +41,7 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        writeln!(self.out, "{}", self.checksum.last_line())?;
+        writeln!(self.out, "{}\n{LAST_LINE}", self.checksum.line())?;
         self.out.flush()
     }
 
@@ -59,30 +52,32 @@ impl<W: Write> Writer<W> {
 }
 
 /// Reads a backup to its end, and fails unless it is as it was written.
-pub fn check(backup: impl BufRead) -> anyhow::Result<Header> {
+pub fn check(backup: impl BufRead) -> anyhow::Result<Checked> {
     let mut lines = backup.lines();
     let first_line = lines.next().and_then(Result::ok).unwrap_or_default();
     let schema = first_line.strip_prefix(FIRST_LINE).and_then(|schema| schema.parse().ok());
-    let header = Header { schema: schema.context("this is not a Stridegate backup")? };
-    let mut checksum = Checksum::new(header);
+    let schema = schema.context("this is not a Stridegate backup")?;
+    let (mut checksum, mut ending) = (Checksum::new(), Vec::new());
     checksum.add(&first_line);
-    while let Some(line) = lines.next() {
+    for line in lines {
         let line = line.context("the backup is damaged")?;
-        if is_last(&line) {
-            ensure!(line == checksum.last_line(), "the backup is damaged: it does not have its checksum");
-            ensure!(
-                lines.all(|line| line.is_ok_and(|line| line.is_empty())),
-                "the backup has more after its end"
-            );
-            return Ok(header);
+        if ending.is_empty() && is_row(&line) {
+            checksum.add(&line);
+        } else if !line.is_empty() {
+            ensure!(ending.len() < 2, "the backup is damaged");
+            ending.push(line);
         }
-        checksum.add(&line);
     }
-    bail!("the backup is cut short")
+    ensure!(ending.pop().is_some_and(|last| last == LAST_LINE), "the backup is cut short");
+    match ending.pop() {
+        Some(line) if line == checksum.line() => Ok(Checked { schema, has_checksum: true }),
+        None if schema == 1 => Ok(Checked { schema, has_checksum: false }),
+        _ => bail!("the backup is damaged: it does not have its checksum"),
+    }
 }
 
 pub fn rows(backup: impl BufRead) -> impl Iterator<Item = anyhow::Result<Row>> {
-    let lines = backup.lines().skip(1).take_while(|line| !line.as_ref().is_ok_and(|line| is_last(line)));
+    let lines = backup.lines().skip(1).take_while(|line| line.as_ref().map_or(true, |line| is_row(line)));
     lines.map(|line| {
         let line = line?;
         let (table, json) = line.split_once(' ').context("the backup is damaged")?;
@@ -90,26 +85,22 @@ pub fn rows(backup: impl BufRead) -> impl Iterator<Item = anyhow::Result<Row>> {
     })
 }
 
-fn is_last(line: &str) -> bool {
-    line.split(' ').next() == Some(LAST_LINE)
+fn is_row(line: &str) -> bool {
+    line.ends_with('}')
 }
 
 impl Checksum {
-    fn new(header: Header) -> Self {
-        Self { header, digest: Context::new(&SHA256) }
+    fn new() -> Self {
+        Self(Context::new(&SHA256))
     }
 
     fn add(&mut self, line: &str) {
-        self.digest.update(line.as_bytes());
-        self.digest.update(b"\n");
+        self.0.update(line.as_bytes());
+        self.0.update(b"\n");
     }
 
-    fn last_line(self) -> String {
-        if self.header.has_checksum() {
-            format!("{LAST_LINE} {}", hex::encode(self.digest.finish()))
-        } else {
-            LAST_LINE.to_owned()
-        }
+    fn line(&self) -> String {
+        format!("{CHECKSUM}{}", hex::encode(self.0.clone().finish()))
     }
 }
 
@@ -120,10 +111,10 @@ mod tests {
     #[test]
     fn any_changed_or_missing_byte_is_noticed() {
         let mut backup = Vec::new();
-        let mut writer = Writer::new(&mut backup, Header { schema: 3 }).unwrap();
+        let mut writer = Writer::new(&mut backup, 1).unwrap();
         writer.row("tokens", r#"{"expires_at":17}"#).unwrap();
         writer.finish().unwrap();
-        assert_eq!(check(&backup[..]).unwrap().schema, 3);
+        assert_eq!(check(&backup[..]).unwrap().schema, 1);
         assert!(check(String::from_utf8_lossy(&backup).replace('\n', "\r\n").as_bytes()).is_ok());
 
         for index in 0..backup.len() - 1 {

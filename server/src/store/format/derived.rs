@@ -10,7 +10,7 @@ use stridegate_engine::VERSION;
 use super::stored::{Stored, read, write};
 use crate::error::{Error, Result};
 
-/// None if another engine made it.
+/// None if another engine made it, or it does not decode.
 pub struct Derived<T>(pub Option<T>);
 
 impl<T> Default for Derived<T> {
@@ -28,7 +28,9 @@ impl<T: Serialize + DeserializeOwned> Stored for Derived<T> {
 
     fn decode(version: u8, bytes: &[u8]) -> Result<Self> {
         match version {
-            2 if read::<u32>(bytes)? == VERSION => Ok(Self(read::<(u32, _)>(bytes)?.1)),
+            2 if read::<u32>(bytes)? == VERSION => {
+                Ok(Self(read::<(u32, _)>(bytes).ok().and_then(|(_, value)| value)))
+            }
             1 | 2 => Ok(Self(None)),
             _ => Err(Error::Unreadable),
         }
@@ -56,6 +58,8 @@ mod tests {
     fn what_another_engine_wrote_is_not_decoded() {
         let other = write(&(VERSION + 1, "anything"), Vec::new()).unwrap();
         assert!(Derived::<Model>::decode(2, &other).unwrap().0.is_none());
+        let own = write(&(VERSION, "anything"), Vec::new()).unwrap();
+        assert!(Derived::<Model>::decode(2, &own).unwrap().0.is_none());
         assert!(Derived::<Model>::decode(1, b"anything").unwrap().0.is_none());
     }
 
@@ -66,7 +70,7 @@ mod tests {
                 "{{{}}}",
                 fields.iter().map(|(name, value)| format!("{name}:{}", shape(value))).join(",")
             ),
-            Value::Array(items) => format!("[{}]", items.iter().map(shape).dedup().join(",")),
+            Value::Array(items) => format!("[{}]", items.iter().map(shape).sorted().dedup().join(",")),
             Value::Number(number) if number.is_f64() => "float".into(),
             Value::Number(_) => "integer".into(),
             _ => "other".into(),
@@ -79,18 +83,20 @@ mod tests {
             (Walker::new(1, [BodyPart::Pocket, BodyPart::Wrist]), Population::shipped());
         let enrollment = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..20.0)]), &population);
         let model = Arc::new(Model::train(&enrollment, Method::Stride, &[], &population).unwrap());
-        let matcher = Matcher::new(0, model.clone(), Arc::default(), population).unwrap();
+        let matcher = Matcher::new(0, model.clone(), Arc::default(), population.clone()).unwrap();
         let batch = Batch { stream: String::new(), sequence: 0, samples: walker.walk(30.0..40.0) };
         let mut device = Device::default();
         device.receive(&batch, &Analysis::Score(Scoring::alone(&matcher)), &Situation::default()).unwrap();
 
-        let shape = shape(&serde_json::json!([model, device.streams]));
+        let train = |method| Model::train(&enrollment, method, &[&enrollment; 2], &population).unwrap();
+        let (arm_swing, trees) = (train(Method::ArmSwing { features: 6 }), train(Method::BoostedTrees));
+        let shape = shape(&serde_json::json!([model, arm_swing, trees, device.streams]));
         let digest = hex::encode(
             &aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, shape.as_bytes()).as_ref()[..4],
         );
         assert_eq!(
             (VERSION, &*digest),
-            (2, "520d1f81"),
+            (2, "69032fd1"),
             "raise the engine's VERSION, and note the new digest here"
         );
     }

@@ -18,3 +18,27 @@ pub use derived::Derived;
 pub use device::DeviceState;
 pub use place::{Column, Place};
 pub use stored::Stored;
+
+#[cfg(test)]
+mod tests {
+    use stridegate_engine::{
+        signal::{Recording, Signal},
+        trust::{Sketch, Summary},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_new_version_of_a_value_comes_with_a_new_schema() {
+        let versions = [
+            Signal::VERSION,
+            Recording::VERSION,
+            Sketch::VERSION,
+            Summary::VERSION,
+            DeviceState::VERSION,
+            Derived::<()>::VERSION,
+        ];
+        let advice = "only a migration, even an empty one, makes older servers refuse the database";
+        assert_eq!((crate::store::schema::newest(), versions), (2, [2, 1, 1, 1, 1, 2]), "{advice}");
+    }
+}
