@@ -70,7 +70,9 @@ pub enum Error {
     Unavailable,
     #[error("this server is not in service: {0}")]
     CannotServe(String),
-    #[error("stored data does not open; it was damaged, moved, or written under another master key")]
+    #[error(
+        "stored data does not open; it was damaged or moved, or the master key was replaced and this server still has the old one"
+    )]
     Unreadable,
     #[error("the server failed; its log says why")]
     Internal,

@@ -422,5 +422,7 @@ fn messages(recordings: Vec<Recording>) -> (Vec<api::Recording>, f64) {
 }
 
 pub fn describe_held(why: &str) -> String {
-    format!("A vouch is held: {why}. End it with `stridegate enrollment abandon`, or `finish --override`.")
+    format!(
+        "A vouch is held: {why}.\nEnd it with `stridegate enrollment abandon SUBJECT`, or `finish SUBJECT --override REASON`."
+    )
 }

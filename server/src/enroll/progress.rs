@@ -32,7 +32,8 @@ impl Progress {
                 .flat_map(Recording::tracks)
                 .filter(|track| track.position() == coverage.position);
             let heard = tracks.map(|track| track.end()).max().unwrap_or(0);
-            let is_silent = !enrollment.gateway.is_empty() && now - heard > SILENT;
+            let is_silent =
+                !enrollment.gateway.is_empty() && enrollment.held_because.is_empty() && now - heard > SILENT;
             let advice = advice(&coverage, enrollment.dropped > 0, is_silent);
             (coverage, advice)
         };

@@ -72,7 +72,7 @@ pub fn check(backup: impl BufRead) -> anyhow::Result<Checked> {
     match ending.pop() {
         Some(line) if line == checksum.line() => Ok(Checked { schema, has_checksum: true }),
         None if schema == 1 => Ok(Checked { schema, has_checksum: false }),
-        _ => bail!("the backup is damaged: it does not have its checksum"),
+        _ => bail!("the backup is damaged: it does not match its checksum"),
     }
 }
 
