@@ -72,8 +72,13 @@ impl EnrolledStrides {
         for (index, take) in signal.takes.iter().enumerate() {
             let found = if take.origin == Origin::Vouched { &mut vouched } else { &mut positions };
             for (position, runs) in take.positions() {
-                let strides = Stride::all(runs, position.part(), &population.gate);
-                let gait = strides.filter(Stride::is_gait).map(|stride| FoundStride { take: index, stride });
+                let (part, gate) = (position.part(), &population.gate);
+                let strides = if take.is_cut {
+                    Stride::all(runs, part, gate).filter(Stride::passes_gate).collect()
+                } else {
+                    Stride::gait(runs, part, gate)
+                };
+                let gait = strides.into_iter().map(|stride| FoundStride { take: index, stride });
                 found.entry(position).or_default().extend(gait);
             }
         }
@@ -236,6 +241,7 @@ fn cut_to_strides(signal: &Signal, found: [&BTreeMap<Position, Vec<FoundStride>>
     };
     let take = |(index, take): (usize, &Take)| Take {
         origin: take.origin,
+        is_cut: true,
         positions: take.positions().map(|(position, runs)| (position, cut(index, position, runs))).collect(),
     };
     Signal { takes: signal.takes.iter().enumerate().map(take).collect() }

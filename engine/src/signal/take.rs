@@ -16,6 +16,8 @@ const VOUCHED_TICKS: usize = 300 * RATE;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Take {
     pub origin: Origin,
+    /// Whether it has been cut to its gait. What was once let into a model stays in.
+    pub is_cut: bool,
     pub positions: Vec<(Position, Vec<Run>)>,
 }
 
@@ -78,7 +80,11 @@ impl From<&Recording> for Take {
             Resampler::default().push(recording.start(), track.samples(), &mut runs);
             (track.position(), runs)
         };
-        Self { origin: Origin::default(), positions: recording.tracks().iter().map(resampled).collect() }
+        Self {
+            origin: Origin::default(),
+            is_cut: false,
+            positions: recording.tracks().iter().map(resampled).collect(),
+        }
     }
 }
 

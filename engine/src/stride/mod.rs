@@ -6,6 +6,7 @@
 
 mod gate;
 mod harmonics;
+mod onset;
 mod rhythm;
 mod shape;
 mod traits;
@@ -16,6 +17,7 @@ use std::ops::Range;
 pub use gate::Activity;
 pub(crate) use gate::{Gate, GateFeatures, Votes};
 pub(crate) use harmonics::{HARMONICS, Harmonics};
+pub(crate) use onset::{OPEN_FOR, Onset};
 pub use rhythm::Pace;
 pub(crate) use shape::{CHANNELS, SHAPE_VALUES, Shape};
 pub(crate) use traits::{Projection, RAW_TRAITS, TRAITS, Traits, raw_traits};
@@ -34,7 +36,7 @@ pub(crate) struct Stride {
     pub end: i64,
     pub harmonics: Harmonics,
     pub votes: Votes,
-    is_gait: bool,
+    passes_gate: bool,
 }
 
 /// A stretch of a recording in which the gate saw gait. Times count from the recording's start.
@@ -53,7 +55,7 @@ impl Stride {
 
     pub fn new(end: i64, harmonics: Harmonics, part: BodyPart, gate: &Gate) -> Self {
         let votes = gate.vote(&GateFeatures::of(&harmonics, part));
-        Self { end, harmonics, votes, is_gait: votes.is_gait(part) }
+        Self { end, harmonics, votes, passes_gate: votes.is_gait(part) }
     }
 
     /// Every window of `runs` that has a rhythm, gait or not.
@@ -63,15 +65,36 @@ impl Stride {
         })
     }
 
-    pub fn is_gait(&self) -> bool {
-        self.is_gait
+    /// The windows of `runs` that are gait.
+    pub fn gait(runs: &[Run], part: BodyPart, gate: &Gate) -> Vec<Self> {
+        let (mut onset, mut gait, mut unconfirmed) = (Onset::default(), Vec::new(), Vec::new());
+        for stride in Self::all(runs, part, gate).filter(Self::passes_gate) {
+            if stride.is_gait(part, &mut onset) {
+                gait.extend(
+                    unconfirmed.drain(..).filter(|earlier: &Self| stride.end - earlier.end <= OPEN_FOR),
+                );
+                gait.push(stride);
+            } else {
+                unconfirmed.push(stride);
+            }
+        }
+        gait
+    }
+
+    /// Whether it may be gait, judged by itself.
+    pub fn passes_gate(&self) -> bool {
+        self.passes_gate
+    }
+
+    pub fn is_gait(&self, part: BodyPart, onset: &mut Onset) -> bool {
+        self.passes_gate && onset.admits(self.end, &self.harmonics, self.votes, part)
     }
 }
 
 /// The stretches of `runs` that can be enrolled or scored.
 pub fn bouts(runs: &[Run], part: BodyPart, population: &Population) -> Vec<Bout> {
     let mut bouts: Vec<Bout> = Vec::new();
-    for stride in Stride::all(runs, part, &population.gate).filter(Stride::is_gait) {
+    for stride in Stride::gait(runs, part, &population.gate) {
         let span = (stride.end - WINDOW as i64) * TICK..stride.end * TICK;
         let period = (stride.harmonics.pace.period * crate::SECOND as f32) as Micros;
         if bouts.last().is_none_or(|bout| bout.span.end < span.start) {

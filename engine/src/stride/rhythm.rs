@@ -55,6 +55,17 @@ struct Peak {
     height: f32,
 }
 
+impl Pace {
+    /// Whether strides at the two paces can be compared.
+    pub(crate) fn is_near(self, other: Self) -> bool {
+        // Of the logarithm of their ratio.
+        const PERIOD: f32 = 0.22;
+        const VIGOUR: f32 = 0.7;
+        let within = |a: f32, b: f32, limit: f32| a.max(b) < a.min(b) * limit.exp();
+        within(self.period, other.period, PERIOD) && within(self.vigour, other.vigour, VIGOUR)
+    }
+}
+
 impl Rhythm {
     pub fn of(window: &Window) -> Option<Self> {
         let (vigour, correlation) = autocorrelation(window)?;
