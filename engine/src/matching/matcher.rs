@@ -52,6 +52,15 @@ pub struct Matcher {
     rivals: Vec<Vec<(usize, usize)>>,
 }
 
+/// A score is zero at even odds, and one for a usual genuine stride.
+pub(crate) struct Comparison {
+    pub score: f32,
+    pub with_today: f32,
+    /// The scores' weight, up to one.
+    pub quality: f32,
+    pub pattern: Pattern,
+}
+
 impl Matcher {
     /// None if `model` was made by another engine or for another population model.
     pub fn new(
@@ -92,23 +101,45 @@ impl Matcher {
         })
     }
 
-    /// A score, where zero is even odds and one a usual genuine stride, and its weight up to one.
-    pub(crate) fn score(&self, template: usize, stride: &Stride, run: &Run) -> (f32, f32) {
+    /// Compares a stride with a template and, if there are any, with `today`'s patterns beside it.
+    pub(crate) fn compare(
+        &self,
+        template: usize,
+        stride: &Stride,
+        run: &Run,
+        today: &[PatternGroup],
+    ) -> Comparison {
+        let pattern = Pattern::of(&stride.harmonics, &self.population.projection);
+        let scorer = &self.model.templates[template].scorer;
+        let needs_patterns = matches!(scorer, Scorer::Stride) || !today.is_empty();
+        let [by_model, with_today] =
+            if needs_patterns { self.score_pattern(template, stride, &pattern, today) } else { [LOWEST; 2] };
         let clean = stride.harmonics.regularity.powi(3);
-        let (score, weight) = match &self.model.templates[template].scorer {
-            Scorer::Stride => (self.score_pattern(template, stride) - EVEN_ODDS, clean),
+        let (score, quality) = match scorer {
+            Scorer::Stride => (by_model, clean),
             Scorer::ArmSwing { peaks, features } => peaks.score(run, stride.end, *features),
             Scorer::BoostedTrees(trees) => (trees.score(&boosted::features(run, stride.end)), clean),
         };
-        (score.clamp(LOWEST, HIGHEST), weight)
+        Comparison {
+            score: score.clamp(LOWEST, HIGHEST),
+            with_today: with_today.max(score).clamp(LOWEST, HIGHEST),
+            quality,
+            pattern,
+        }
     }
 
-    fn score_pattern(&self, template: usize, stride: &Stride) -> f32 {
-        let probe = Pattern::of(&stride.harmonics, &self.population.projection);
+    /// Without today's patterns, and with them.
+    fn score_pattern(
+        &self,
+        template: usize,
+        stride: &Stride,
+        probe: &Pattern,
+        today: &[PatternGroup],
+    ) -> [f32; 2] {
         let template_rivals = self.rivals[template].iter().map(|rival| self.cohort.template(*rival));
         let mut rivals: Vec<(f32, &[PatternGroup])> = Vec::with_capacity(COHORT_SIZE);
         for rival in template_rivals.filter(|rival| rival.takes(stride.harmonics.has_gravity())) {
-            rivals.push((trait_distance(&rival.groups, &probe), &rival.groups));
+            rivals.push((trait_distance(&rival.groups, probe), &rival.groups));
         }
         let listed = rivals.len().min(SHORTLIST);
         if rivals.len() > listed {
@@ -117,10 +148,10 @@ impl Matcher {
         let (own, crowd) = (&self.model.templates[template], &self.population.groups[..]);
         let candidates =
             [&own.groups[..], crowd].into_iter().chain(rivals[..listed].iter().map(|(_, groups)| *groups));
-        let shapes = shape_distances(&probe, candidates);
+        let shapes = shape_distances(probe, candidates.chain([today]));
 
         // A likeness is minus the logarithm of both distances' product.
-        let likeness = |shape: f32, groups| -(shape * trait_distance(groups, &probe)).ln();
+        let likeness = |shape: f32, groups| -(shape * trait_distance(groups, probe)).ln();
         let unlisted = shapes[2..2 + listed].iter().copied().fold(0.0, f32::max);
         let rival_shapes = shapes[2..2 + listed].iter().copied().chain(std::iter::repeat(unlisted));
         let odds: f32 = rivals
@@ -131,8 +162,14 @@ impl Matcher {
         let count = rivals.len() as f32;
         let enrolled = if rivals.is_empty() { 0.0 } else { (odds / count).ln() / SHARPNESS as f32 };
         let stranger = stranger_level(own.coverage.position, stride, likeness(shapes[1], crowd));
-        likeness(shapes[0], &own.groups)
-            - (count * enrolled + POPULATION_RIVALS * stranger) / (count + POPULATION_RIVALS)
+        let even_odds =
+            (count * enrolled + POPULATION_RIVALS * stranger) / (count + POPULATION_RIVALS) + EVEN_ODDS;
+        let by_model = likeness(shapes[0], &own.groups) - even_odds;
+        if today.is_empty() {
+            return [by_model; 2];
+        }
+        let traits = trait_distance(&own.groups, probe).min(trait_distance(today, probe));
+        [by_model, -(shapes[0].min(shapes[2 + listed]) * traits).ln() - even_odds]
     }
 }
 

@@ -22,4 +22,4 @@ pub use matcher::Matcher;
 pub use method::{Method, UnknownMethod};
 pub(crate) use model::Template;
 pub use model::{CannotEnroll, Model};
-pub(crate) use patterns::{Pattern, PatternGroup};
+pub(crate) use patterns::{PackedPattern, Pattern, PatternGroup};

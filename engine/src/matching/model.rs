@@ -25,10 +25,6 @@ const STRIDES_A_CLUSTER: usize = 2;
 /// An enrollment with more strides than this, about 90 s, gets a second group of typical strides.
 const STRIDES_A_GROUP: usize = 180;
 
-/// Log ratios of period and of vigour beyond which a pace is not one that was enrolled.
-const NEAR_PERIOD: f32 = 0.22;
-const NEAR_VIGOUR: f32 = 0.7;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
     method: Method,
@@ -220,12 +216,7 @@ impl Template {
     /// Whether `stride` is of an activity and a pace that were enrolled. If not, a poor match says
     /// little about who is moving.
     pub fn is_familiar(&self, stride: &Stride) -> bool {
-        let pace = stride.harmonics.pace;
-        let within = |a: f32, b: f32, limit: f32| a.max(b) < a.min(b) * limit.exp();
-        let near = self.paces.iter().any(|(enrolled, _)| {
-            within(enrolled.period, pace.period, NEAR_PERIOD)
-                && within(enrolled.vigour, pace.vigour, NEAR_VIGOUR)
-        });
+        let near = self.paces.iter().any(|(enrolled, _)| enrolled.is_near(stride.harmonics.pace));
         near && stride.votes.for_any(&self.activities) > 0.6 * self.usual_votes
     }
 }

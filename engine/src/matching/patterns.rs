@@ -19,6 +19,10 @@ pub(crate) struct Pattern {
     pub traits: Traits,
 }
 
+/// One pattern in a byte for each value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PackedPattern(#[serde(with = "serde_bytes")] Vec<u8>);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PatternGroup {
     pub(super) shapes: Shapes,
@@ -38,6 +42,25 @@ impl Pattern {
             traits: projection.apply(&raw_traits(stride)).map(|value| value * TRAIT_SCALE),
         }
     }
+}
+
+impl PackedPattern {
+    pub fn of(pattern: &Pattern) -> Self {
+        let shape = pattern.shape.values().map(|value| value * SHAPE_SCALE);
+        Self(shape.into_iter().chain(pattern.traits).map(|value| byte(value).cast_unsigned()).collect())
+    }
+
+    pub fn unpacked(&self) -> Pattern {
+        let value = |index: usize| self.0.get(index).map_or(0.0, |byte| f32::from(byte.cast_signed()));
+        Pattern {
+            shape: Shape::from_values(&std::array::from_fn(value)),
+            traits: std::array::from_fn(|index| value(SHAPE_VALUES + index)),
+        }
+    }
+}
+
+fn byte(value: f32) -> i8 {
+    (value + 0.5f32.copysign(value)) as i8
 }
 
 impl PatternGroup {
@@ -98,7 +121,7 @@ impl<const N: usize> Rows<N> {
         let mut rows = Self::empty();
         for (lane, column) in columns.enumerate() {
             for (row, value) in rows.0.iter_mut().zip(column) {
-                let byte = (value * scale + 0.5f32.copysign(value)) as i8;
+                let byte = byte(value * scale);
                 if lane == 0 { *row = [byte; WIDTH] } else { row[lane] = byte }
             }
         }

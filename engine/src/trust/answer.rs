@@ -33,6 +33,9 @@ pub enum Reason {
     UnenrolledActivity,
     UnenrolledPosition,
     GravityMismatch,
+    MatchesToday,
+    StillWorn,
+    NotWorn,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,17 @@ pub struct Answer {
     /// When that movement ended.
     pub newest: Option<Micros>,
     pub positions: Vec<PositionAnswer>,
+    /// Of an accept: when its ground began.
+    pub since: Option<Micros>,
+    pub last_reject: Option<UnansweredReject>,
+}
+
+/// A device's last reject, while no match, login or operator has answered it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnansweredReject {
+    pub at: Micros,
+    /// The device had been with the subject earlier that day. If not, it may only be other clothes.
+    pub is_takeover: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +84,7 @@ impl Reason {
 
     pub fn decision(self) -> Decision {
         match self {
-            Self::Match => Decision::Accept,
+            Self::Match | Self::MatchesToday | Self::StillWorn => Decision::Accept,
             Self::Mismatch | Self::Locked | Self::Suspended => Decision::Reject,
             _ => Decision::Inconclusive,
         }
@@ -93,6 +107,9 @@ impl Reason {
             Self::UnenrolledActivity => "unenrolled_activity",
             Self::UnenrolledPosition => "unenrolled_position",
             Self::GravityMismatch => "gravity_mismatch",
+            Self::MatchesToday => "matches_today",
+            Self::StillWorn => "still_worn",
+            Self::NotWorn => "not_worn",
         }
     }
 }
@@ -101,7 +118,15 @@ impl Answer {
     /// An answer that rests on no movement.
     pub fn bare(reason: Reason) -> Self {
         let confidence = if reason.decision() == Decision::Reject { 0.0 } else { 0.5 };
-        Self { reason, confidence, seconds: 0.0, newest: None, positions: Vec::new() }
+        Self {
+            reason,
+            confidence,
+            seconds: 0.0,
+            newest: None,
+            positions: Vec::new(),
+            since: None,
+            last_reject: None,
+        }
     }
 
     pub fn decision(&self) -> Decision {

@@ -68,14 +68,14 @@ impl ScoredWindow {
 }
 
 impl Observation {
-    /// `likeness` is the running mean of its sensor's scores.
-    pub(super) fn add(&mut self, window: ScoredWindow, likeness: f32, is_misdated: bool) {
+    /// `likeness` is the running mean of its sensor's scores. A window that is not trusted can speak
+    /// against the subject, but not for them.
+    pub(super) fn add(&mut self, window: ScoredWindow, likeness: f32, is_trusted: bool) {
         const STRANGER: f32 = -0.25;
         if likeness < 0.0 && self.first_doubts.iter().all(|(position, _)| *position != window.position) {
             self.first_doubts.push((window.position, window.at));
         }
-        self.is_misdated |= is_misdated;
-        if !is_misdated || (window.score < 0.0 && likeness < STRANGER) {
+        if is_trusted || (window.score < 0.0 && likeness < STRANGER) {
             self.windows.push(window);
         }
     }
@@ -91,6 +91,16 @@ impl Observation {
     pub(super) fn seconds(&self) -> f32 {
         let spans = self.windows.iter().map(|window| (window.position, Micros::from(window.fresh) * TICK));
         crate::seconds(spans.into_grouping_map().sum().into_values().max().unwrap_or(0))
+    }
+
+    /// The same of the activities and paces that were enrolled.
+    pub(crate) fn comparable_seconds(&self) -> f32 {
+        let windows = self.windows.iter().filter(|window| window.familiar).cloned().collect();
+        Self { windows, ..Self::default() }.seconds()
+    }
+
+    pub(crate) fn has_windows(&self) -> bool {
+        !self.windows.is_empty()
     }
 
     pub fn has_replay(&self) -> bool {
@@ -142,16 +152,18 @@ impl Evidence {
     }
 
     /// Makes way for movement that came later than its date says, as after a clock was set back. Unless
-    /// it is surely the subject's, what came before no longer speaks for them.
-    pub fn give_way_to(&mut self, seen: &Observation) {
+    /// it is surely the subject's, what came before no longer speaks for them, and this returns true.
+    pub fn give_way_to(&mut self, seen: &Observation) -> bool {
         let is_backdated = |(position, at): &(Position, Micros)| {
             let mut later =
                 self.windows.iter().rev().take_while(|window| window.at > at + WINDOW as Micros * TICK);
             later.any(|window| window.position == *position)
         };
-        if seen.is_misdated || seen.first_doubts.iter().any(is_backdated) {
+        let gives_way = seen.is_misdated || seen.first_doubts.iter().any(is_backdated);
+        if gives_way {
             self.withdraw_trust();
         }
+        gives_way
     }
 
     /// Forgets what lies in the future, as it does after the clock was set back.

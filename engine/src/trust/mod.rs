@@ -12,8 +12,9 @@ mod replay;
 mod step;
 mod stream;
 mod summary;
+mod today;
 
-pub use answer::{Answer, Decision, PositionAnswer, Reason};
+pub use answer::{Answer, Decision, PositionAnswer, Reason, UnansweredReject};
 pub use evidence::{CLOCK_TOLERANCE, Evidence, Observation, ScoredWindow};
 pub use forgetting::{Backlog, PAGE_BYTES};
 pub use learning::{Unlearnable, learnable};
@@ -21,5 +22,6 @@ pub use policy::Policy;
 pub use replay::{Memory, PRINT_BYTES, Sketch, Strand};
 pub(crate) use step::Pairing;
 pub use step::StepPhase;
-pub use stream::{StreamScorer, observe, observe_alone};
+pub use stream::{Observations, StreamScorer, Wearer, observe, observe_alone};
 pub use summary::{PositionEvidence, ScoreSum, Summary};
+pub use today::{LastWalk, TodaysTemplate};

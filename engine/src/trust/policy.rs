@@ -4,7 +4,7 @@ use super::{
     Answer, CLOCK_TOLERANCE, PositionAnswer, Reason, Summary,
     summary::{Fused, PositionEvidence},
 };
-use crate::{Micros, SECOND, seconds};
+use crate::{HOUR, Micros, SECOND, seconds};
 
 /// A reject needs a log-likelihood ratio this far below even odds, and below the bar for accept.
 const REJECT_MARGIN: f32 = 2.3;
@@ -24,11 +24,22 @@ pub struct Policy {
     pub least_seconds: f32,
     /// Positions that must each agree. With none given: two where two were enrolled together.
     pub positions: Option<usize>,
+    /// How long a device that stays on the body is accepted after a lasting match or a login.
+    pub hold: Micros,
+    /// Whether a match with today's template is enough.
+    pub takes_today: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { false_accept_rate: 0.01, max_age: 120 * SECOND, least_seconds: 4.0, positions: None }
+        Self {
+            false_accept_rate: 0.01,
+            max_age: 120 * SECOND,
+            least_seconds: 4.0,
+            positions: None,
+            hold: 12 * HOUR,
+            takes_today: true,
+        }
     }
 }
 
@@ -44,6 +55,8 @@ impl Policy {
             && self.false_accept_rate <= other.false_accept_rate
             && self.max_age <= other.max_age
             && self.least_seconds >= other.least_seconds
+            && self.hold <= other.hold
+            && (other.takes_today || !self.takes_today)
     }
 
     pub fn judge(&self, summary: &Summary, now: Micros) -> Answer {
@@ -74,11 +87,11 @@ impl Policy {
             holds: self.holds(evidence, newest),
         };
         Answer {
-            reason,
             confidence: 0.5 + same_hands * (probability(log_ratio) - 0.5),
             seconds: all.seconds,
             newest: Some(newest),
             positions: summary.positions.iter().map(part).collect(),
+            ..Answer::bare(reason)
         }
     }
 

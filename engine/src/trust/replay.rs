@@ -99,6 +99,11 @@ impl Trail {
         &self.prints[self.prints.len() - 1 - back].0
     }
 
+    /// Every other print is, which makes one a second.
+    fn is_remembered(&self, back: usize) -> bool {
+        (self.end.div_euclid(HOP) - back as i64).rem_euclid(2) == 1
+    }
+
     /// The median distance between prints a second apart, which one stop or turn does not raise.
     fn change(&self) -> f32 {
         let (mut changes, count) = ([u32::MAX; TRAIL], self.prints.len() - 2);
@@ -156,6 +161,23 @@ impl Sketch {
         }
     }
 
+    /// Adds `later` to each position's prints, and keeps the newest `most_bytes` of each.
+    pub(super) fn continue_with(&mut self, later: Self, most_bytes: usize) {
+        for strand in later.0 {
+            self.add(strand.position, &strand.prints);
+        }
+        for strand in &mut self.0 {
+            strand.prints.drain(..strand.prints.len().saturating_sub(most_bytes));
+        }
+    }
+
+    /// Takes the newest print of `trail`, if it is one of those that are remembered.
+    pub(super) fn note(&mut self, position: Position, trail: &Trail) {
+        if trail.is_remembered(0) {
+            self.add(position, trail.back(0));
+        }
+    }
+
     pub(crate) fn add_enrolled(&mut self, position: Position, strides: impl Iterator<Item: Borrow<Stride>>) {
         let mut trail = Trail::default();
         for stride in strides {
@@ -167,13 +189,13 @@ impl Sketch {
     /// Takes every other print of those that are new in `trail`.
     fn catch_up(&mut self, position: Position, trail: &mut Trail) {
         for back in (0..std::mem::take(&mut trail.unremembered)).rev() {
-            if (trail.end.div_euclid(HOP) - back as i64).rem_euclid(2) == 1 {
+            if trail.is_remembered(back) {
                 self.add(position, trail.back(back));
             }
         }
     }
 
-    fn add(&mut self, position: Position, print: &[u8; PRINT_BYTES]) {
+    fn add(&mut self, position: Position, print: &[u8]) {
         match self.0.iter_mut().find(|strand| strand.position == position) {
             Some(strand) => strand.prints.extend(print),
             None => self.0.push(Strand { position, prints: print.to_vec() }),

@@ -5,14 +5,17 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CLOCK_TOLERANCE, Memory, Observation, Reason, Sketch, StepPhase, evidence::ScoredWindow, replay::Trail,
+    CLOCK_TOLERANCE, Memory, Observation, Reason, Sketch, StepPhase,
+    evidence::ScoredWindow,
+    replay::Trail,
+    today::{LastWalk, TodaysTemplate, WELL_KNOWN, WalkedStride},
 };
 use crate::{
     Micros, Position, SECOND,
-    matching::Matcher,
+    matching::{Matcher, PackedPattern},
     population::Population,
     signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK, Track},
-    stride::{HOP, Harmonics, Stride, WINDOW, Window, window_ends},
+    stride::{HOP, Harmonics, OPEN_FOR, Onset, Stride, WINDOW, Window, window_ends},
 };
 
 /// Every window of a bout's first seconds is scored, for a quick first answer. Later ones overlap
@@ -23,6 +26,9 @@ const SPARSE: i64 = 3 * HOP;
 /// Movement less like the subject than this is no use to a replayer. It is not remembered, so that
 /// nobody can fill the bounded memory with it.
 const FORGETTABLE: f32 = -0.25;
+
+/// Below this, a walk's prints are also kept with its patterns, so that no stretch falls between the two.
+const NEARLY_FORGETTABLE: f32 = 0.25;
 
 /// Batches that are stamped as they are sent may overlap by this much, with no jump of the clock.
 const JITTER: Micros = SECOND;
@@ -49,10 +55,39 @@ struct Sensor {
     /// Windows that end here or earlier have been analysed.
     analysed: i64,
     trail: Trail,
+    onset: Onset,
+    /// Windows that count only if a walk follows at once.
+    unconfirmed: Vec<Scored>,
     /// Where the last scored window ended, and how many the bout has had.
     bout: Option<(i64, u32)>,
     /// The running mean of the bout's scores, with replays counted as a stranger's.
     likeness: f32,
+}
+
+/// What a device adds to the scoring of its stream.
+#[derive(Default)]
+pub struct Wearer<'a> {
+    /// Earlier movement may have been someone else's, as the device was off the body since.
+    pub trusted_from: Option<Micros>,
+    pub today: Option<&'a TodaysTemplate>,
+    pub last_walk: Option<&'a mut LastWalk>,
+}
+
+/// What a batch showed against the model alone, and with today's template beside it.
+#[derive(Default)]
+pub struct Observations {
+    pub by_model: Observation,
+    pub with_today: Observation,
+}
+
+/// One stride, scored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Scored {
+    /// The sensor's, with this stride.
+    likeness: f32,
+    by_model: ScoredWindow,
+    with_today: ScoredWindow,
+    walked: WalkedStride,
 }
 
 /// A window that waits to be analysed.
@@ -96,56 +131,88 @@ impl StreamScorer {
     }
 
     /// Scores what `batch` completes. How the stream was cut into batches makes no difference.
-    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, mut memory: Memory) -> Observation {
+    pub fn observe(&mut self, batch: &Recording, matcher: &Matcher, memory: Memory) -> Observation {
+        self.observe_wearer(batch, matcher, memory, Wearer::default()).by_model
+    }
+
+    /// The same on a device that knows something of its wearer.
+    pub fn observe_wearer(
+        &mut self,
+        batch: &Recording,
+        matcher: &Matcher,
+        mut memory: Memory,
+        wearer: Wearer,
+    ) -> Observations {
         let origin = *self.origin.get_or_insert(batch.start());
-        let mut seen = Observation { heard: batch.end(), ..Observation::default() };
         let mut due = self.resample(origin, batch);
         due.sort_unstable();
 
         let worn: Vec<_> = self.sensors.iter().map(|sensor| sensor.position).collect();
+        let is_misdated = self.shift > CLOCK_TOLERANCE;
+        let mut seen = Observation { heard: batch.end(), ..Observation::default() };
+        let (mut with_today, mut walked, mut prints) =
+            (Observation::default(), Vec::new(), Sketch::default());
         for Due { end, sensor, run } in due {
             let sensor = &mut self.sensors[sensor];
             let Some(harmonics) = Harmonics::of(&Window::new(&sensor.runs[run], end)) else { continue };
             sensor.trail.push(end, &harmonics);
             if sensor.is_due(end) {
                 let stride = Stride::new(end, harmonics, sensor.position.part(), &matcher.population().gate);
-                seen.usable |= stride.is_gait();
-                match matcher.template_for(sensor.position, &worn) {
-                    _ if !stride.is_gait() => {}
-                    None => seen.obstacle = Some(Reason::UnenrolledPosition),
-                    Some(index)
-                        if !matcher.model().templates[index].takes(stride.harmonics.has_gravity()) =>
-                    {
-                        seen.obstacle = Some(Reason::GravityMismatch);
+                let is_gait = stride.is_gait(sensor.position.part(), &mut sensor.onset);
+                seen.usable |= is_gait;
+                match template_for(matcher, sensor.position, &worn, &stride) {
+                    Err(obstacle) if is_gait => seen.obstacle = Some(obstacle),
+                    Ok(template) if stride.passes_gate() => {
+                        let scored =
+                            sensor.score(origin, &stride, (run, template), matcher, wearer.today, &memory);
+                        sensor.unconfirmed.push(scored);
                     }
-                    Some(index) => {
-                        let window = sensor.score(origin, &stride, run, index, matcher, &memory);
-                        seen.add(window, sensor.likeness, self.shift > CLOCK_TOLERANCE);
+                    _ => {}
+                }
+                sensor.unconfirmed.retain(|scored| origin + (end - OPEN_FOR) * TICK <= scored.by_model.at);
+                for scored in sensor.unconfirmed.extract_if(.., |_| is_gait) {
+                    let began = scored.by_model.at - WINDOW as Micros * TICK;
+                    let is_trusted = !is_misdated && wearer.trusted_from.is_none_or(|from| began >= from);
+                    if is_trusted && scored.by_model.replayed == Some(false) {
+                        walked.push(scored.walked);
                     }
+                    seen.is_misdated |= is_misdated;
+                    seen.add(scored.by_model, scored.likeness, is_trusted);
+                    with_today.add(scored.with_today, scored.likeness, is_trusted);
                 }
             } else {
                 // The gate passed this walk a moment ago.
-                seen.usable = true;
+                seen.usable |= sensor.unconfirmed.is_empty() && sensor.onset.is_open(end);
             }
             // Stumbles within a walk are remembered too, or a replay of it would lose the trail there.
             let is_walking = sensor.bout.is_some_and(|(last, _)| end - last <= WINDOW as i64);
             if is_walking && sensor.likeness > FORGETTABLE {
                 memory.remember(sensor.position, &mut sensor.trail);
             }
+            if is_walking && sensor.likeness < NEARLY_FORGETTABLE {
+                prints.note(sensor.position, &sensor.trail);
+            }
         }
 
         self.trim(matcher.model().method().lookback());
-        seen
+        if let Some(last_walk) = wearer.last_walk {
+            last_walk.extend(walked, prints);
+        }
+        let with_today =
+            Observation { windows: with_today.windows, first_doubts: with_today.first_doubts, ..seen };
+        Observations { by_model: seen, with_today }
     }
 
     /// Whether `batch` completes any gait, for a subject who has no model yet.
     pub fn listen(&mut self, batch: &Recording, population: &Population) -> bool {
         let origin = *self.origin.get_or_insert(batch.start());
-        let usable = self.resample(origin, batch).into_iter().any(|Due { end, sensor, run }| {
-            let Sensor { position, runs, .. } = &self.sensors[sensor];
-            Stride::at(&runs[run], end, position.part(), &population.gate)
-                .is_some_and(|stride| stride.is_gait())
-        });
+        let mut usable = false;
+        for Due { end, sensor, run } in self.resample(origin, batch) {
+            let sensor = &mut self.sensors[sensor];
+            let part = sensor.position.part();
+            let stride = Stride::at(&sensor.runs[run], end, part, &population.gate);
+            usable |= stride.is_some_and(|stride| stride.is_gait(part, &mut sensor.onset));
+        }
         self.trim(WINDOW);
         usable
     }
@@ -188,6 +255,8 @@ impl Sensor {
             runs: Vec::new(),
             analysed: i64::MIN,
             trail,
+            onset: Onset::default(),
+            unconfirmed: Vec::new(),
             bout: None,
             likeness: 0.0,
         }
@@ -221,29 +290,57 @@ impl Sensor {
         &mut self,
         origin: Micros,
         stride: &Stride,
-        run: usize,
-        index: usize,
+        (run, index): (usize, usize),
         matcher: &Matcher,
+        today: Option<&TodaysTemplate>,
         memory: &Memory,
-    ) -> ScoredWindow {
+    ) -> Scored {
         let (since, count) = self.bout_at(stride.end);
         self.bout = Some((stride.end, count.saturating_add(1)));
         let template = &matcher.model().templates[index];
-        let span = if count < CLOSELY_SCORED { HOP } else { SPARSE.min(since) };
-        let (score, quality) = matcher.score(index, stride, &self.runs[run]);
+        let (position, pace) = (template.coverage.position, stride.harmonics.pace);
+        let today = today.and_then(|today| today.at(position));
+        let compared =
+            matcher.compare(index, stride, &self.runs[run], today.map_or(&[], |today| &today.groups));
         let replayed = memory.check(self.position, &mut self.trail, matcher.model().sketch());
         let earlier = if count == 0 { 0.0 } else { self.likeness };
-        self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { score };
-        ScoredWindow {
+        self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { compared.with_today };
+
+        let by_model = ScoredWindow {
             at: origin + stride.end * TICK,
-            span: span as u8,
+            span: if count < CLOSELY_SCORED { HOP } else { SPARSE.min(since) } as u8,
             fresh: since.min(WINDOW as i64) as u8,
-            position: template.coverage.position,
-            score,
-            quality,
+            position,
+            score: compared.score,
+            quality: compared.quality,
             familiar: template.is_familiar(stride),
             replayed,
             phase: StepPhase::of(&stride.harmonics),
-        }
+        };
+        let is_todays_pace = today.is_some_and(|today| today.paces.iter().any(|own| own.is_near(pace)));
+        // Today's walk may be of any activity, so its pace excuses a match but proves no mismatch.
+        let familiar = by_model.familiar || (is_todays_pace && compared.with_today > 0.0);
+        let with_today = ScoredWindow { score: compared.with_today, familiar, ..by_model };
+        let pattern = (compared.score < WELL_KNOWN).then(|| PackedPattern::of(&compared.pattern));
+        let walked = WalkedStride {
+            at: by_model.at,
+            position,
+            seconds: f32::from(by_model.fresh) / RATE as f32,
+            pace,
+            pattern,
+        };
+        Scored { likeness: self.likeness, by_model, with_today, walked }
     }
+}
+
+/// The template that a stride at `position` is compared with, or why there is none.
+fn template_for(
+    matcher: &Matcher,
+    position: Position,
+    worn: &[Position],
+    stride: &Stride,
+) -> Result<usize, Reason> {
+    let index = matcher.template_for(position, worn).ok_or(Reason::UnenrolledPosition)?;
+    let is_comparable = matcher.model().templates[index].takes(stride.harmonics.has_gravity());
+    if is_comparable { Ok(index) } else { Err(Reason::GravityMismatch) }
 }
