@@ -58,6 +58,17 @@ impl Lockout {
         }
     }
 
+    /// A strong login with the device clears all but a lock for good.
+    pub(super) fn count_login(&mut self) {
+        let for_good = |until| if until == Self::FOR_GOOD { until } else { 0 };
+        *self = Self {
+            failures: 0,
+            has_matched: true,
+            own_until: for_good(self.own_until),
+            gateway_until: for_good(self.gateway_until),
+        };
+    }
+
     #[must_use]
     pub fn cleared(self) -> Self {
         Self { has_matched: self.has_matched, ..Self::default() }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Micros, signal::Recording};
+use crate::Micros;
 
 /// Streams that are remembered of one device.
 pub(super) const MOST_STREAMS: usize = 16;
@@ -40,16 +40,11 @@ pub(super) enum Arrival {
 }
 
 impl SequenceLog {
-    pub(super) fn arrival(
-        &self,
-        id: &str,
-        sequence: u64,
-        samples: &Recording,
-    ) -> Result<Arrival, SequenceReused> {
+    pub(super) fn arrival(&self, id: &str, sequence: u64, start: Micros) -> Result<Arrival, SequenceReused> {
         let Some(stream) = self.0.iter().find(|stream| stream.id == id && sequence < stream.next) else {
             return Ok(Arrival::InOrder);
         };
-        if samples.start() > stream.end {
+        if start > stream.end {
             Err(SequenceReused(sequence))
         } else if stream.holes.iter().any(|hole| hole.contains(&sequence)) {
             Ok(Arrival::Late)
@@ -91,7 +86,7 @@ impl StreamLog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{BodyPart, SECOND, simulate::Walker};
+    use crate::{BodyPart, SECOND, signal::Recording, simulate::Walker};
 
     fn second(number: u64) -> Recording {
         Walker::new(1, [BodyPart::Pocket]).rest(number as f64..number as f64 + 1.0)
@@ -103,13 +98,13 @@ mod tests {
         for (sequence, usable) in [(0, false), (1, true), (4, false)] {
             log.record("s", sequence, second(sequence).end(), usable);
         }
-        let arrival = |stream, sequence| log.arrival(stream, sequence, &second(sequence));
+        let arrival = |stream, sequence| log.arrival(stream, sequence, second(sequence).start());
         assert_eq!(arrival("s", 0), Ok(Arrival::Resent { usable: false }));
         assert_eq!(arrival("s", 1), Ok(Arrival::Resent { usable: true }));
         assert_eq!(arrival("s", 3), Ok(Arrival::Late));
         assert_eq!(arrival("s", 5), Ok(Arrival::InOrder));
         assert_eq!(arrival("other", 0), Ok(Arrival::InOrder));
-        assert_eq!(log.arrival("s", 0, &second(9)), Err(SequenceReused(0)));
+        assert_eq!(log.arrival("s", 0, second(9).start()), Err(SequenceReused(0)));
     }
 
     #[test]
@@ -117,6 +112,6 @@ mod tests {
         let mut log = SequenceLog::default();
         (0..40).for_each(|half| log.record("s", 2 * half, 100 * SECOND, false));
         assert_eq!(log.0[0].holes.len(), MOST_HOLES);
-        assert!((0..39).all(|half| log.arrival("s", 2 * half + 1, &second(0)) == Ok(Arrival::Late)));
+        assert!((0..39).all(|half| log.arrival("s", 2 * half + 1, 0) == Ok(Arrival::Late)));
     }
 }
