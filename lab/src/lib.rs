@@ -1,7 +1,9 @@
 //! Measures Stridegate's accuracy on labelled recordings, and fits its population model.
 
 mod concatenated;
+pub mod days;
 mod deployment;
+pub mod listed;
 pub mod plot;
 pub mod population;
 pub mod study;

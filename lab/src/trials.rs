@@ -1,14 +1,17 @@
 //! Runs trials that someone else has listed, without knowing which are genuine.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use anyhow::Context;
 use itertools::Itertools;
 use rayon::prelude::*;
 use stridegate_engine::population::Population;
-use stridegate_recordings::{Hints, Manifest, Row, combine};
+use stridegate_recordings::{Hints, Manifest, Row};
 
-use crate::{Deployment, Verifier};
+use crate::{
+    Verifier,
+    listed::{self, Done, as_text},
+};
 
 pub struct Files<'a> {
     /// Has the columns `subject` and `file`.
@@ -18,34 +21,15 @@ pub struct Files<'a> {
     pub scores: &'a Path,
 }
 
-pub struct Done {
-    pub trials: usize,
-    /// Who could not be enrolled, and why. Their trials are inconclusive.
-    pub refused: Vec<(String, String)>,
-}
-
 pub fn run(
     files: &Files,
     verifier: Verifier,
     hints: &Hints,
     population: &Arc<Population>,
 ) -> anyhow::Result<Done> {
-    let enroll = Manifest::read(files.enroll, &["subject", "file"])?;
     let trials = Manifest::read(files.trials, &["subject", "probe"])?;
 
-    let mut refused = BTreeMap::new();
-    let mut people = BTreeMap::new();
-    for (subject, rows) in enroll.rows().into_group_map_by(|row| row.get("subject").to_owned()) {
-        match rows.iter().map(|row| row.read("file", hints)).try_collect() {
-            Ok(readings) => drop(people.insert(subject, combine(readings))),
-            Err(error) => drop(refused.insert(subject, error.to_string())),
-        }
-    }
-    let deployment = Deployment::enroll(&people, verifier, population);
-    refused.extend(deployment.refused.iter().map(|(subject, why)| (subject.clone(), why.to_string())));
-    for row in trials.rows().filter(|row| deployment.matcher(row.get("subject")).is_none()) {
-        refused.entry(row.get("subject").to_owned()).or_insert_with(|| "no recording is listed".to_owned());
-    }
+    let (deployment, done) = listed::enroll(files.enroll, &trials, verifier, hints, population)?;
 
     let by_probe = trials.rows().enumerate().into_group_map_by(|(_, row)| row.get("probe"));
     let score_probe = |(_, asked): (&str, Vec<(usize, Row)>)| {
@@ -70,10 +54,5 @@ pub fn run(
         ])?;
     }
     scores.flush()?;
-    Ok(Done { trials: trials.rows().count(), refused: refused.into_iter().collect() })
-}
-
-/// Keeps a spreadsheet from running a name as a formula.
-fn as_text(cell: &str) -> String {
-    if cell.starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.to_owned() }
+    Ok(done)
 }

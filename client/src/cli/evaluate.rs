@@ -1,12 +1,15 @@
 //! `eval` and `population`. Neither needs a server.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
-use stridegate_lab::{Verifier, study::Study, trials};
+use stridegate_lab::{Verifier, days, listed::Done, study::Study, trials};
 use stridegate_recordings::{datasets, read_population};
 
 use crate::{
@@ -19,7 +22,8 @@ use crate::{
 #[command(after_help = "\
 Examples:
   stridegate eval recordings/ --report report.html
-  stridegate eval --enroll enroll.csv --trials trials.csv --scores scores.csv")]
+  stridegate eval --enroll enroll.csv --trials trials.csv --scores scores.csv
+  stridegate eval --enroll enroll.csv --days days.csv --answers answers.csv")]
 pub struct Eval {
     /// A folder with a manifest.csv (subject, file, and perhaps session, activity and position), or
     /// WISDM, MotionSense, DSADS or REALDISP in its own layout
@@ -31,16 +35,25 @@ pub struct Eval {
     report: PathBuf,
 
     /// In place of a folder: a table of subject and file
-    #[arg(long, value_name = "FILE", conflicts_with = "folder", requires_all = ["trials", "scores"])]
+    #[arg(long, value_name = "FILE", conflicts_with = "folder", requires = "listed")]
     enroll: Option<PathBuf>,
 
     /// A table of subject and probe
-    #[arg(long, value_name = "FILE", requires = "enroll")]
+    #[arg(long, value_name = "FILE", group = "listed", requires_all = ["enroll", "scores"])]
     trials: Option<PathBuf>,
 
     /// Where to write each trial's score, confidence, decision and reason
-    #[arg(long, value_name = "FILE", requires = "enroll")]
+    #[arg(long, value_name = "FILE", requires = "trials")]
     scores: Option<PathBuf>,
+
+    /// In place of trials: a table of subject and recording, and perhaps vouch_at (a second) and worn
+    /// (seconds such as `0-80 85-300`). Each row is followed as one device's day
+    #[arg(long, value_name = "FILE", group = "listed", requires_all = ["enroll", "answers"])]
+    days: Option<PathBuf>,
+
+    /// Where to write each day's answer for every 2 s
+    #[arg(long, value_name = "FILE", requires = "days")]
+    answers: Option<PathBuf>,
 
     /// stride, boosted-trees, arm-swing, arm-swing-4, arm-swing-2; or the paper's own forms,
     /// boosted-trees-concatenated and boosted-trees-mixes
@@ -79,11 +92,12 @@ impl Eval {
             let done =
                 trials::run(&trials::Files { enroll, trials, scores }, self.method, &hints, &population)?;
             drop(bar);
-            for (subject, why) in &done.refused {
-                out.note(format!("{subject} cannot be enrolled, so their trials are inconclusive: {why}"));
-            }
-            let text = format!("Wrote {} trials to {}.", done.trials, scores.display());
-            return out.result(json!({ "trials": done.trials, "not_enrolled": done.refused }), text);
+            return tell(&done, "trials", scores, out);
+        }
+        if let (Some(enroll), Some(days), Some(answers)) = (&self.enroll, &self.days, &self.answers) {
+            let done = days::run(&days::Files { enroll, days, answers }, self.method, &hints, &population)?;
+            drop(bar);
+            return tell(&done, "days", answers, out);
         }
 
         let folder = self.folder.unwrap_or_default();
@@ -101,6 +115,16 @@ impl Eval {
             .map(|table| format!("{}\n{}", table.title.to_uppercase(), output::table(table.rows)));
         out.result(json!(study), [study.headline()].into_iter().chain(tables).join("\n\n"))
     }
+}
+
+fn tell(done: &Done, what: &str, file: &Path, out: Output) -> anyhow::Result<()> {
+    for (subject, why) in &done.refused {
+        out.note(format!("{subject} cannot be enrolled, so their {what} are inconclusive: {why}"));
+    }
+    out.result(
+        json!({ what: done.count, "not_enrolled": done.refused }),
+        format!("Wrote {} {what} to {}.", done.count, file.display()),
+    )
 }
 
 impl Fit {

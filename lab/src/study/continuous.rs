@@ -91,7 +91,7 @@ fn follow(walk: &Recording, matcher: &Matcher) -> Vec<Decision> {
     let (mut device, analysis) = (Device::default(), Analysis::Score(Scoring::alone(matcher)));
     let second = |(samples, sequence): (Recording, u64)| {
         let situation = Situation { now: samples.end(), ..Situation::default() };
-        let batch = Batch { stream: String::new(), sequence, samples };
+        let batch = Batch { sequence, samples, ..Batch::default() };
         device.receive(&batch, &analysis, &situation).expect("sequence numbers rise");
         device.status.answer(&situation).decision()
     };
