@@ -1,11 +1,11 @@
 //! Converts between samples on the wire and the engine's checked ones.
 
 use stridegate_engine::{
-    Micros, Position, SECOND, UnknownPosition,
+    Micros, Position, SECOND, UnknownPosition, device,
     signal::{self, BadSamples, RATES, Sample, Track},
 };
 
-use crate::{Recording, Samples, Unit};
+use crate::{Batch, Recording, Samples, Unit, Wear, wear::State};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidSamples {
@@ -19,6 +19,8 @@ pub enum InvalidSamples {
     Axes(Position, usize, usize, usize),
     #[error("{0}: give either rate_hz, or offsets_micros with one value for each sample")]
     Timing(Position),
+    #[error("wear must say either worn_since_unix_micros, or off")]
+    Wear,
     #[error(transparent)]
     Values(#[from] BadSamples),
 }
@@ -93,5 +95,40 @@ impl TryFrom<&Recording> for signal::Recording {
 impl From<&signal::Recording> for Recording {
     fn from(recording: &signal::Recording) -> Self {
         Self { samples: recording.tracks().iter().map(Samples::from).collect() }
+    }
+}
+
+impl TryFrom<&Batch> for device::Batch {
+    type Error = InvalidSamples;
+
+    fn try_from(wire: &Batch) -> Result<Self, InvalidSamples> {
+        let (wear, wear_at) = match wire.wear.map(|wear| (wear.state, wear.time_unix_micros)) {
+            None if wire.samples.is_empty() => return Err(InvalidSamples::Nothing),
+            None => (device::Wear::Unknown, 0),
+            Some((Some(State::WornSinceUnixMicros(since)), at)) => (device::Wear::Since(since), at),
+            Some((Some(State::Off(true)), at)) => (device::Wear::Off, at),
+            Some(_) => return Err(InvalidSamples::Wear),
+        };
+        let samples =
+            signal::Recording::new(wire.samples.iter().map(Track::try_from).collect::<Result<_, _>>()?)?;
+        Ok(Self { stream: wire.stream_id.clone(), sequence: wire.sequence, samples, wear, wear_at })
+    }
+}
+
+impl Batch {
+    pub fn new(subject: &str, device: &str, batch: &device::Batch) -> Self {
+        let state = match batch.wear {
+            device::Wear::Unknown => None,
+            device::Wear::Off => Some(State::Off(true)),
+            device::Wear::Since(since) => Some(State::WornSinceUnixMicros(since)),
+        };
+        Self {
+            subject: subject.to_owned(),
+            device: device.to_owned(),
+            stream_id: batch.stream.clone(),
+            sequence: batch.sequence,
+            samples: Recording::from(&batch.samples).samples,
+            wear: state.map(|state| Wear { time_unix_micros: batch.wear_at, state: Some(state) }),
+        }
     }
 }
