@@ -64,3 +64,31 @@ UPDATE devices d SET
     orphaned = gateway <> '' AND NOT EXISTS (
         SELECT FROM tokens t, subjects s
         WHERE t.name = d.gateway COLLATE "C" AND s.id = d.subject AND (t.all_subjects OR s.name = ANY (t.subjects)));
+
+-- A working day: holds, today's template, and rejects that stand until they are answered.
+ALTER TABLE tokens ADD present boolean NOT NULL DEFAULT false;
+ALTER TABLE policies ADD hold_seconds double precision NOT NULL DEFAULT 0;
+-- A policy that an operator has edited must not begin to accept on a ground that they never chose.
+UPDATE policies SET hold_seconds = 43200
+WHERE (name::text, false_accept_rate, max_age_seconds, least_seconds, positions) IN (('default', 0.01, 120, 4, 0), ('lenient', 0.3, 600, 4, 0))
+    AND NOT EXISTS (SELECT FROM audit WHERE target = name AND action = 'policy.set');
+ALTER TABLE changes ADD since bigint, ADD rejected_at bigint, ADD is_takeover boolean NOT NULL DEFAULT false;
+ALTER TABLE devices
+    -- When it was last surely with the subject, and when a mismatch was last counted that still stands.
+    ADD confirmed_at bigint,
+    ADD rejected_at bigint,
+    -- The token that last said that a login was made with it.
+    ADD vouched_by text NOT NULL DEFAULT '',
+    ADD presence bytea,
+    -- The patterns of its last walk and of today's template, and until when each is kept.
+    ADD has_patterns boolean NOT NULL DEFAULT false,
+    ADD last_walk bytea,
+    ADD last_walk_until bigint,
+    ADD today bytea,
+    ADD today_until bigint;
+ALTER TABLE devices
+    ALTER presence SET STORAGE MAIN,
+    ALTER last_walk SET STORAGE EXTERNAL,
+    ALTER today SET STORAGE EXTERNAL;
+CREATE INDEX ON devices (subject) WHERE has_patterns;
+UPDATE devices SET rejected_at = heard_at WHERE failures > 0 AND gateway <> '';

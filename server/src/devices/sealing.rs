@@ -2,7 +2,7 @@
 
 use stridegate_engine::{
     Micros,
-    device::{Device, GatewayLockout, SequenceLog, Situation, Status},
+    device::{Device, GatewayLockout, SequenceLog, Situation, Status, TODAY_LASTS},
     trust::{Policy, Reason},
 };
 
@@ -34,13 +34,22 @@ pub fn others_lockout<'a>(own: &StatusRow, all: impl IntoIterator<Item = &'a Sta
 
 pub fn open_status(row: &StatusRow, key: &SubjectKey) -> Result<Status> {
     let summary = row.summary.as_ref().map(|sealed| key.open(place(&row.name, Column::Summary), sealed));
-    Ok(Status { summary: summary.transpose()?, model_version: row.scored_by, lockout: row.lockout })
+    Ok(Status {
+        summary: summary.transpose()?,
+        model_version: row.scored_by,
+        lockout: row.lockout,
+        presence: open_column(key, &row.name, Column::Presence, &row.presence)?,
+        confirmed_at: row.confirmed_at,
+        rejected_at: row.rejected_at,
+    })
 }
 
 pub fn open_device(row: &DeviceRow, key: &SubjectKey) -> Result<Device> {
     let name = &row.status.name;
     let state: DeviceState = open_column(key, name, Column::State, &row.state)?;
     let Derived(streams) = open_column(key, name, Column::Streams, &row.streams)?;
+    let Derived(last_walk) = open_column(key, name, Column::LastWalk, &row.last_walk)?;
+    let Derived(today) = open_column(key, name, Column::Today, &row.today)?;
     Ok(Device {
         status: open_status(&row.status, key)?,
         heard_at: row.heard_at,
@@ -50,6 +59,9 @@ pub fn open_device(row: &DeviceRow, key: &SubjectKey) -> Result<Device> {
         sensors: state.sensors,
         sketch: open_column(key, name, Column::Sketch, &row.sketch)?,
         inline_calls: state.inline_calls,
+        last_walk: last_walk.unwrap_or_default(),
+        today,
+        vouched_by: row.vouched_by.clone(),
         announced: Reason::named(&row.announced),
         review_at: row.review_at,
     })
@@ -62,6 +74,7 @@ pub(super) fn seal_device(
     orphaned: bool,
     key: &SubjectKey,
 ) -> Result<DeviceRow> {
+    let last_walk_until = device.walk_kept_until();
     let Device {
         status,
         heard_at,
@@ -71,13 +84,28 @@ pub(super) fn seal_device(
         sensors,
         sketch,
         inline_calls,
+        last_walk,
+        today,
+        vouched_by,
         announced,
         review_at,
     } = device;
     let state = DeviceState { evidence, sequences: sequences.0, sensors, inline_calls };
     let streams = (!streams.is_empty()).then_some(Derived(Some(streams)));
     let summary = seal_column(key, &name, Column::Summary, status.summary)?;
+    let signed_in_at = status.presence.today.as_ref().map(|today| today.signed_in_at);
+    let presence = seal_column(key, &name, Column::Presence, Some(status.presence))?;
     Ok(DeviceRow {
+        vouched_by,
+        last_walk: seal_column(
+            key,
+            &name,
+            Column::LastWalk,
+            last_walk_until.map(|_| Derived(Some(last_walk))),
+        )?,
+        last_walk_until,
+        today: seal_column(key, &name, Column::Today, today.map(|today| Derived(Some(today))))?,
+        today_until: signed_in_at.map(|at| at + TODAY_LASTS),
         heard_at,
         announced: announced.map_or("", Reason::name).to_owned(),
         review_at,
@@ -91,6 +119,9 @@ pub(super) fn seal_device(
             lockout: status.lockout,
             orphaned,
             summary,
+            presence,
+            confirmed_at: status.confirmed_at,
+            rejected_at: status.rejected_at,
         },
     })
 }

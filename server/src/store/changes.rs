@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use sqlx::{FromRow, Row, postgres::PgRow};
 use stridegate_engine::{
     Micros,
-    trust::{Answer, Reason},
+    trust::{Answer, Reason, UnansweredReject},
 };
 
 use super::{Db, Lock, Result, column, lock};
@@ -18,6 +18,8 @@ pub struct Change {
     pub device: String,
     pub reason: Reason,
     pub confidence: f32,
+    pub since: Option<Micros>,
+    pub last_reject: Option<UnansweredReject>,
     /// Tokens that are told although the subject is no longer in their scope.
     pub also_told: Vec<String>,
 }
@@ -35,6 +37,8 @@ impl Change {
             device,
             reason: answer.reason,
             confidence: answer.confidence,
+            since: answer.since,
+            last_reject: answer.last_reject,
             also_told: Vec::new(),
         }
     }
@@ -43,12 +47,16 @@ impl Change {
 impl FromRow<'_, PgRow> for ChangeRow {
     fn from_row(row: &PgRow) -> Result<Self> {
         let reason = Reason::named(row.try_get("reason")?);
+        let (rejected_at, is_takeover): (Option<_>, _) =
+            (row.try_get("rejected_at")?, row.try_get("is_takeover")?);
         let change = Change {
             at: row.try_get("at")?,
             subject: row.try_get("subject")?,
             device: row.try_get("device")?,
             reason: reason.ok_or_else(|| sqlx::Error::Decode("an unknown reason".into()))?,
             confidence: row.try_get("confidence")?,
+            since: row.try_get("since")?,
+            last_reject: rejected_at.map(|at| UnansweredReject { at, is_takeover }),
             also_told: row.try_get("also_told")?,
         };
         Ok(Self { id: row.try_get("id")?, change })
@@ -60,9 +68,10 @@ impl FromRow<'_, PgRow> for ChangeRow {
 pub async fn append(db: &mut Db, changes: &[Change]) -> Result<()> {
     lock(db, Lock::Changes).await?;
     sqlx::query(
-        "INSERT INTO changes (at, subject, device, decision, reason, confidence, also_told)
-         SELECT at, subject, device, decision, reason, confidence, string_to_array(told, ' ')
-         FROM unnest($1, $2, $3, $4, $5, $6, $7) c (at, subject, device, decision, reason, confidence, told)",
+        "INSERT INTO changes (at, subject, device, decision, reason, confidence, since, rejected_at, is_takeover, also_told)
+         SELECT at, subject, device, decision, reason, confidence, since, rejected_at, is_takeover, string_to_array(told, ' ')
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+             c (at, subject, device, decision, reason, confidence, since, rejected_at, is_takeover, told)",
     )
     .bind(column(changes, |change| change.at))
     .bind(column(changes, |change| &*change.subject))
@@ -70,6 +79,9 @@ pub async fn append(db: &mut Db, changes: &[Change]) -> Result<()> {
     .bind(column(changes, |change| change.reason.decision().name()))
     .bind(column(changes, |change| change.reason.name()))
     .bind(column(changes, |change| change.confidence))
+    .bind(column(changes, |change| change.since))
+    .bind(column(changes, |change| change.last_reject.map(|reject| reject.at)))
+    .bind(column(changes, |change| change.last_reject.is_some_and(|reject| reject.is_takeover)))
     .bind(column(changes, |change| change.also_told.join(" ")))
     .execute(db)
     .await

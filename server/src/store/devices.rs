@@ -12,7 +12,7 @@ use crate::scope::{Named, Unchecked};
 macro_rules! status_columns {
     () => {
         "d.gateway, d.name AS device, d.revision, d.version AS scored_by, d.failures, d.has_matched,
-         d.locked_until, d.gateway_locked_until, d.orphaned, d.summary"
+         d.locked_until, d.gateway_locked_until, d.orphaned, d.summary, d.presence, d.confirmed_at, d.rejected_at"
     };
 }
 
@@ -42,6 +42,9 @@ pub struct StatusRow {
     /// Its gateway can no longer send for the subject.
     pub orphaned: bool,
     pub summary: Option<Vec<u8>>,
+    pub presence: Option<Vec<u8>>,
+    pub confirmed_at: Option<Micros>,
+    pub rejected_at: Option<Micros>,
 }
 
 #[derive(Clone, Debug, FromRow)]
@@ -54,6 +57,11 @@ pub struct DeviceRow {
     pub state: Option<Vec<u8>>,
     pub sketch: Option<Vec<u8>>,
     pub streams: Option<Vec<u8>>,
+    pub vouched_by: String,
+    pub last_walk: Option<Vec<u8>>,
+    pub last_walk_until: Option<Micros>,
+    pub today: Option<Vec<u8>>,
+    pub today_until: Option<Micros>,
 }
 
 /// What scoring needs of the subject's devices that have no batch.
@@ -118,6 +126,9 @@ impl FromRow<'_, PgRow> for StatusRow {
             },
             orphaned: row.try_get("orphaned")?,
             summary: row.try_get("summary")?,
+            presence: row.try_get("presence")?,
+            confirmed_at: row.try_get("confirmed_at")?,
+            rejected_at: row.try_get("rejected_at")?,
         })
     }
 }
@@ -160,6 +171,8 @@ pub async fn read(db: &mut Db, addresses: &[&DeviceAddress]) -> Result<ReadDevic
         status_columns!(),
         ", d.heard_at, d.announced, CASE WHEN d.will_change THEN d.changes_at END AS review_at, d.sketch,
            CASE WHEN asked THEN d.state END AS state, CASE WHEN asked THEN d.streams END AS streams,
+           CASE WHEN asked THEN d.last_walk END AS last_walk, CASE WHEN asked THEN d.today END AS today,
+           d.vouched_by, d.last_walk_until, d.today_until,
            (SELECT cohort_epoch FROM settings), (SELECT rules_epoch FROM settings)
          FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY k (name, gateway, device, place)
          JOIN names n ON n.name = k.name COLLATE \"C\" JOIN subjects s ON s.id = n.subject
@@ -209,7 +222,8 @@ pub async fn of_subject(db: &mut Db, subject: i64) -> Result<Vec<DeviceRow>> {
     let query = sqlx::query_as(concat!(
         "SELECT ",
         status_columns!(),
-        ", heard_at, announced, CASE WHEN will_change THEN changes_at END AS review_at, state, sketch, streams
+        ", heard_at, announced, CASE WHEN will_change THEN changes_at END AS review_at, state, sketch, streams,
+           vouched_by, last_walk, last_walk_until, today, today_until
          FROM devices d WHERE subject = $1 ORDER BY d.gateway, d.name"
     ));
     query.bind(subject).fetch_all(db).await
@@ -232,56 +246,72 @@ pub async fn lock_all(db: &mut Db, subjects: &[i64]) -> Result<HashMap<i64, i64>
     Ok(query.bind(subjects).fetch_all(db).await?.into_iter().collect())
 }
 
+/// The columns that a write sets, in the order in which they are bound.
+macro_rules! written_columns {
+    () => {
+        "revision, heard_at, version, failures, has_matched, locked_until, gateway_locked_until,
+         orphaned, confirmed_at, rejected_at, vouched_by, announced, will_change, changes_at,
+         summary, presence, state, sketch, has_streams, streams, has_patterns, last_walk,
+         last_walk_until, today, today_until"
+    };
+}
+
 /// Writes each row whose revision is still the one that was read, and returns the subject of each.
 /// Each comes with its subject, and the key that it is sealed under.
+///
+/// A new device needs its gateway's token, and a new login its voucher's, so that neither outlives a
+/// revocation that was committed meanwhile.
 pub async fn write(db: &mut Db, rows: &[(i64, &[u8], &DeviceRow)]) -> Result<Vec<i64>> {
-    sqlx::query_scalar(
+    sqlx::query_scalar(concat!(
         "WITH given AS (
-             SELECT *, review_at IS NOT NULL AS will_change, coalesce(review_at, 0) AS changes_at
-             FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
-                 AS g (subject, gateway, name, revision, heard_at, version, failures, locked_until, announced,
-                       review_at, summary, state, sketch, streams, has_matched, gateway_locked_until, orphaned,
-                       key)),
+             SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
+                 $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29)
+                 AS g (subject, key, gateway, name, ", written_columns!(), ")),
          updated AS (
-             UPDATE devices d SET
-                 (revision, heard_at, version, failures, locked_until, announced, will_change, changes_at,
-                  has_streams, summary, state, sketch, streams, has_matched, gateway_locked_until, orphaned)
-               = (g.revision + 1, g.heard_at, g.version, g.failures, g.locked_until, g.announced, g.will_change,
-                  g.changes_at, g.streams IS NOT NULL, g.summary, g.state, g.sketch, g.streams, g.has_matched,
-                  g.gateway_locked_until, g.orphaned)
+             UPDATE devices d SET (", written_columns!(), ") = (SELECT ", written_columns!(), " FROM (SELECT g.*) own)
              FROM given g
-             WHERE (d.subject, d.gateway, d.name, d.revision) = (g.subject, g.gateway, g.name, g.revision)
+             WHERE (d.subject, d.gateway, d.name, d.revision) = (g.subject, g.gateway, g.name, g.revision - 1)
+                 AND (d.vouched_by = g.vouched_by OR EXISTS (SELECT FROM tokens t WHERE t.name = g.vouched_by FOR KEY SHARE))
              RETURNING d.subject),
          inserted AS (
-             INSERT INTO devices
-             SELECT subject, gateway, name, 1, heard_at, version, failures, locked_until, announced, will_change,
-                    changes_at, streams IS NOT NULL, summary, state, sketch, streams, has_matched,
-                    gateway_locked_until, orphaned
-             FROM given WHERE revision = 0
+             INSERT INTO devices (subject, gateway, name, ", written_columns!(), ")
+             SELECT subject, gateway, name, ", written_columns!(), " FROM given
+             WHERE revision = 1
                  AND EXISTS (SELECT FROM subjects WHERE id = subject AND wrapped_key = key FOR KEY SHARE)
                  AND (gateway = '' OR EXISTS (SELECT FROM tokens t WHERE t.name = gateway FOR KEY SHARE))
              ON CONFLICT DO NOTHING
              RETURNING subject)
-         SELECT * FROM updated UNION ALL SELECT * FROM inserted",
-    )
+         SELECT * FROM updated UNION ALL SELECT * FROM inserted"
+    ))
     .bind(column(rows, |(subject, ..)| *subject))
+    .bind(column(rows, |(_, key, _)| *key))
     .bind(column(rows, |(.., row)| &*row.status.name.gateway))
     .bind(column(rows, |(.., row)| &*row.status.name.device))
-    .bind(column(rows, |(.., row)| row.status.revision))
+    .bind(column(rows, |(.., row)| row.status.revision + 1))
     .bind(column(rows, |(.., row)| row.heard_at))
     .bind(column(rows, |(.., row)| row.status.scored_by))
     .bind(column(rows, |(.., row)| row.status.lockout.failures as i32))
-    .bind(column(rows, |(.., row)| row.status.lockout.own_until))
-    .bind(column(rows, |(.., row)| &*row.announced))
-    .bind(column(rows, |(.., row)| row.review_at))
-    .bind(column(rows, |(.., row)| row.status.summary.as_deref()))
-    .bind(column(rows, |(.., row)| row.state.as_deref()))
-    .bind(column(rows, |(.., row)| row.sketch.as_deref()))
-    .bind(column(rows, |(.., row)| row.streams.as_deref()))
     .bind(column(rows, |(.., row)| row.status.lockout.has_matched))
+    .bind(column(rows, |(.., row)| row.status.lockout.own_until))
     .bind(column(rows, |(.., row)| row.status.lockout.gateway_until))
     .bind(column(rows, |(.., row)| row.status.orphaned))
-    .bind(column(rows, |(_, key, _)| *key))
+    .bind(column(rows, |(.., row)| row.status.confirmed_at))
+    .bind(column(rows, |(.., row)| row.status.rejected_at))
+    .bind(column(rows, |(.., row)| &*row.vouched_by))
+    .bind(column(rows, |(.., row)| &*row.announced))
+    .bind(column(rows, |(.., row)| row.review_at.is_some()))
+    .bind(column(rows, |(.., row)| row.review_at.unwrap_or(0)))
+    .bind(column(rows, |(.., row)| row.status.summary.as_deref()))
+    .bind(column(rows, |(.., row)| row.status.presence.as_deref()))
+    .bind(column(rows, |(.., row)| row.state.as_deref()))
+    .bind(column(rows, |(.., row)| row.sketch.as_deref()))
+    .bind(column(rows, |(.., row)| row.streams.is_some()))
+    .bind(column(rows, |(.., row)| row.streams.as_deref()))
+    .bind(column(rows, |(.., row)| row.last_walk.is_some() || row.today.is_some()))
+    .bind(column(rows, |(.., row)| row.last_walk.as_deref()))
+    .bind(column(rows, |(.., row)| row.last_walk_until))
+    .bind(column(rows, |(.., row)| row.today.as_deref()))
+    .bind(column(rows, |(.., row)| row.today_until))
     .fetch_all(db)
     .await
 }
@@ -318,7 +348,8 @@ pub async fn review_all(db: &mut Db) -> Result<()> {
 pub async fn orphan(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
     sqlx::query(
         "UPDATE devices SET revision = revision + 1, orphaned = true, summary = NULL, state = NULL, streams = NULL,
-             has_streams = false, will_change = true, changes_at = 0
+             has_streams = false, presence = NULL, last_walk = NULL, today = NULL, has_patterns = false,
+             will_change = true, changes_at = 0
          WHERE gateway = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
     )
     .bind(gateway)
@@ -326,6 +357,25 @@ pub async fn orphan(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> 
     .execute(db)
     .await
     .map(drop)
+}
+
+/// Ends the holds and templates of the devices that `voucher` last vouched for, of some subjects or of all.
+pub async fn forget_logins(db: &mut Db, voucher: &str, subjects: Option<&[String]>) -> Result<()> {
+    sqlx::query(
+        "UPDATE devices SET revision = revision + 1, vouched_by = '', presence = NULL, today = NULL, will_change = true, changes_at = 0
+         WHERE vouched_by = $1 AND ($2::text[] IS NULL OR subject IN (SELECT subject FROM names WHERE name = ANY ($2)))",
+    )
+    .bind(voucher)
+    .bind(subjects)
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+/// Ends a subject's holds and templates, and drops the walks that could become one.
+pub async fn forget_presence(db: &mut Db, subject: i64) -> Result<()> {
+    let update = "UPDATE devices SET presence = NULL, last_walk = NULL, today = NULL, has_patterns = false WHERE subject = $1";
+    sqlx::query(update).bind(subject).execute(db).await.map(drop)
 }
 
 /// The gateways that expired before `time` and still have devices in the answers.

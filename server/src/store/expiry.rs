@@ -10,6 +10,7 @@ const BITE: i64 = 5000;
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Streams,
+    Patterns,
     Enrollments,
     SigningKeys,
     Devices,
@@ -25,6 +26,14 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
             "UPDATE devices SET streams = NULL, has_streams = false, revision = revision + 1
              WHERE ctid = ANY (ARRAY (SELECT ctid FROM devices WHERE has_streams AND heard_at < $1 LIMIT $2))"
         }
+        Kind::Patterns => {
+            "UPDATE devices SET revision = revision + 1, has_patterns = coalesce(greatest(last_walk_until, today_until) >= $1, false),
+                 last_walk = CASE WHEN last_walk_until >= $1 THEN last_walk END,
+                 last_walk_until = CASE WHEN last_walk_until >= $1 THEN last_walk_until END,
+                 today = CASE WHEN today_until >= $1 THEN today END,
+                 today_until = CASE WHEN today_until >= $1 THEN today_until END
+             WHERE ctid = ANY (ARRAY (SELECT ctid FROM devices WHERE has_patterns AND least(last_walk_until, today_until) < $1 LIMIT $2))"
+        }
         Kind::Enrollments => {
             "WITH expired AS (
                  DELETE FROM enrollments
@@ -36,15 +45,14 @@ pub async fn expire(db: &mut Db, kind: Kind, time: Micros) -> Result<bool> {
             "WITH expired AS (DELETE FROM signing_keys WHERE expires_at < $1 AND $2 > 0 RETURNING id)
              UPDATE settings SET rules_epoch = rules_epoch + 1 WHERE EXISTS (SELECT FROM expired)"
         }
-        // A lock that only an operator may clear, which is the largest time, outlives the evidence.
+        // An unanswered reject outlives the evidence, as does a lock for good, which is the largest time.
         Kind::Devices => {
             "WITH idle AS (
-                 SELECT ctid AS place, greatest(locked_until, gateway_locked_until) = 9223372036854775807 AS locked
-                 FROM devices
-                 WHERE heard_at < $1 AND (sketch IS NOT NULL OR greatest(locked_until, gateway_locked_until) < 9223372036854775807)
-                 LIMIT $2),
+                 SELECT devices.ctid AS place, locked FROM devices,
+                     LATERAL (SELECT rejected_at IS NOT NULL OR greatest(locked_until, gateway_locked_until) = 9223372036854775807 AS locked) l
+                 WHERE heard_at < $1 AND (sketch IS NOT NULL OR NOT locked) LIMIT $2),
              emptied AS (
-                 UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, sketch = NULL
+                 UPDATE devices SET revision = revision + 1, summary = NULL, state = NULL, sketch = NULL, presence = NULL
                  WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE locked))),
              deleted AS (
                  DELETE FROM devices WHERE ctid = ANY (ARRAY (SELECT place FROM idle WHERE NOT locked))

@@ -4,6 +4,9 @@ use stridegate_engine::{Micros, SECOND, trust::Policy};
 
 use super::{Db, Result};
 
+/// The one policy that today's template does not satisfy.
+pub const STRICT_POLICY: &str = "strict";
+
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct PolicyRow {
     pub name: String,
@@ -11,6 +14,7 @@ pub struct PolicyRow {
     pub max_age_seconds: f64,
     pub least_seconds: f64,
     pub positions: i32,
+    pub hold_seconds: f64,
 }
 
 impl From<&PolicyRow> for Policy {
@@ -20,6 +24,8 @@ impl From<&PolicyRow> for Policy {
             max_age: (row.max_age_seconds * SECOND as f64) as Micros,
             least_seconds: row.least_seconds as f32,
             positions: (row.positions > 0).then_some(row.positions as usize),
+            hold: (row.hold_seconds * SECOND as f64) as Micros,
+            takes_today: row.name != STRICT_POLICY,
         }
     }
 }
@@ -30,14 +36,14 @@ pub async fn all(db: &mut Db) -> Result<Vec<PolicyRow>> {
 
 pub async fn save(db: &mut Db, policy: &PolicyRow) -> Result<()> {
     sqlx::query(
-        "INSERT INTO policies VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name) DO UPDATE SET
-             (false_accept_rate, max_age_seconds, least_seconds, positions) = ($2, $3, $4, $5)",
+        "INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE SET
+             (false_accept_rate, max_age_seconds, least_seconds, positions, hold_seconds) = ($2, $3, $4, $5, $6)",
     )
     .bind(&policy.name)
     .bind(policy.false_accept_rate)
     .bind(policy.max_age_seconds)
     .bind(policy.least_seconds)
-    .bind(policy.positions)
+    .bind(policy.positions).bind(policy.hold_seconds)
     .execute(db)
     .await
     .map(drop)

@@ -39,7 +39,7 @@ const BY_VERSION: &str = "version::bigint, '', ''";
 const BY_DEVICE: &str = "0::bigint, gateway, name";
 const BY_PIECE: &str = "number, (SELECT id FROM enrollments WHERE subject = $1), take";
 
-static KINDS: [Kind; 9] = [
+static KINDS: [Kind; 12] = [
     Kind {
         table: "models",
         column: "signal",
@@ -84,6 +84,19 @@ static KINDS: [Kind; 9] = [
         key: BY_DEVICE,
         place: |value| value.of_device(Column::Streams),
     },
+    Kind {
+        table: "devices",
+        column: "presence",
+        key: BY_DEVICE,
+        place: |value| value.of_device(Column::Presence),
+    },
+    Kind {
+        table: "devices",
+        column: "last_walk",
+        key: BY_DEVICE,
+        place: |value| value.of_device(Column::LastWalk),
+    },
+    Kind { table: "devices", column: "today", key: BY_DEVICE, place: |value| value.of_device(Column::Today) },
 ];
 
 impl Sealed {

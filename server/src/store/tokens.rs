@@ -19,6 +19,7 @@ pub struct TokenRow {
     pub policies: Vec<String>,
     pub inline: bool,
     pub vouch: bool,
+    pub present: bool,
     pub rate_limit: i32,
     pub audiences: Vec<String>,
 }
@@ -53,11 +54,12 @@ pub async fn page(db: &mut Db, after: &str, size: i64) -> Result<Vec<TokenRow>> 
 /// False if the name is taken and `replace` is not set.
 pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> {
     let saved = sqlx::query(
-        "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+        "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
          ON CONFLICT (name) DO UPDATE SET
              (hash, expires_at, previous_hash, previous_expires_at, role, all_subjects, subjects,
-              policies, inline, vouch, rate_limit, audiences) = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
-         WHERE $14",
+              policies, inline, vouch, rate_limit, audiences, present)
+           = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+         WHERE $15",
     )
     .bind(&token.name)
     .bind(token.hash)
@@ -72,6 +74,7 @@ pub async fn save(db: &mut Db, token: &TokenRow, replace: bool) -> Result<bool> 
     .bind(token.vouch)
     .bind(token.rate_limit)
     .bind(&token.audiences)
+    .bind(token.present)
     .bind(replace);
     Ok(saved.execute(db).await?.rows_affected() == 1)
 }

@@ -45,6 +45,9 @@ frozen_enum!(
         UnenrolledActivity,
         UnenrolledPosition,
         GravityMismatch,
+        MatchesToday,
+        StillWorn,
+        NotWorn,
     }
 );
 

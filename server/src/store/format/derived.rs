@@ -1,5 +1,5 @@
-//! What the engine works out, and can do without: a model, which is rebuilt from its signal, and the
-//! unscored seconds of a device's streams.
+//! What the engine works out, and can do without: a model, which is rebuilt from its signal, and a
+//! device's unscored seconds, last walk and template for today.
 //!
 //! These alone are stored as the engine's own types. The engine's version comes first, and what another
 //! version wrote is never decoded.
@@ -84,19 +84,32 @@ mod tests {
         let enrollment = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..20.0)]), &population);
         let model = Arc::new(Model::train(&enrollment, Method::Stride, &[], &population).unwrap());
         let matcher = Matcher::new(0, model.clone(), Arc::default(), population.clone()).unwrap();
-        let batch = Batch { stream: String::new(), sequence: 0, samples: walker.walk(30.0..40.0) };
+        let batch =
+            Batch { samples: Walker::new(2, [BodyPart::Pocket]).walk(30.0..50.0), ..Batch::default() };
         let mut device = Device::default();
         device.receive(&batch, &Analysis::Score(Scoring::alone(&matcher)), &Situation::default()).unwrap();
 
+        device.sign_in("", &Situation::default());
+        let batch = Batch { sequence: 1, samples: walker.walk(50.0..60.0), ..batch };
+        device.receive(&batch, &Analysis::Score(Scoring::alone(&matcher)), &Situation::default()).unwrap();
+        assert!(device.today.is_some());
+
         let train = |method| Model::train(&enrollment, method, &[&enrollment; 2], &population).unwrap();
         let (arm_swing, trees) = (train(Method::ArmSwing { features: 6 }), train(Method::BoostedTrees));
-        let shape = shape(&serde_json::json!([model, arm_swing, trees, device.streams]));
+        let shape = shape(&serde_json::json!([
+            model,
+            arm_swing,
+            trees,
+            device.streams,
+            device.last_walk,
+            device.today
+        ]));
         let digest = hex::encode(
             &aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, shape.as_bytes()).as_ref()[..4],
         );
         assert_eq!(
             (VERSION, &*digest),
-            (2, "69032fd1"),
+            (2, "ae08479a"),
             "raise the engine's VERSION, and note the new digest here"
         );
     }

@@ -261,6 +261,8 @@ impl From<AnswerV1> for Answer {
             seconds: frozen.seconds,
             newest: frozen.newest,
             positions: each(frozen.positions),
+            since: None,
+            last_reject: None,
         }
     }
 }

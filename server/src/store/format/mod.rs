@@ -9,6 +9,7 @@ mod basics;
 mod derived;
 mod device;
 mod place;
+mod presence;
 mod signal;
 mod sketch;
 mod stored;
@@ -22,6 +23,7 @@ pub use stored::Stored;
 #[cfg(test)]
 mod tests {
     use stridegate_engine::{
+        device::Presence,
         signal::{Recording, Signal},
         trust::{Sketch, Summary},
     };
@@ -36,9 +38,10 @@ mod tests {
             Sketch::VERSION,
             Summary::VERSION,
             DeviceState::VERSION,
+            Presence::VERSION,
             Derived::<()>::VERSION,
         ];
         let advice = "only a migration, even an empty one, makes older servers refuse the database";
-        assert_eq!((crate::store::schema::newest(), versions), (2, [2, 1, 1, 1, 1, 2]), "{advice}");
+        assert_eq!((crate::store::schema::newest(), versions), (2, [2, 1, 1, 1, 1, 1, 2]), "{advice}");
     }
 }

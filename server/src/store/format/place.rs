@@ -21,4 +21,7 @@ pub enum Column {
     State,
     Sketch,
     Streams,
+    Presence,
+    LastWalk,
+    Today,
 }

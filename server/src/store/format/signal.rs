@@ -91,7 +91,7 @@ impl From<TakeV2> for Take {
             .positions
             .into_iter()
             .map(|own| (own.position.into(), own.runs.into_iter().map(run).collect()));
-        Self { origin: take.origin.into(), positions: positions.collect() }
+        Self { origin: take.origin.into(), is_cut: true, positions: positions.collect() }
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::error::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
-struct SummaryV1 {
+pub(super) struct SummaryV1 {
     heard: i64,
     obstacle: Option<ReasonV1>,
     positions: Vec<PositionEvidenceV1>,
