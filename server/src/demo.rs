@@ -4,12 +4,29 @@ use std::{ffi::OsString, io::Write};
 
 use anyhow::ensure;
 use clap::Parser;
-use stridegate::{Client, api};
-use stridegate_engine::{BodyPart, SECOND, simulate::Walker};
+use stridegate::{
+    Client,
+    api::{self, Reason},
+};
+use stridegate_engine::{
+    BodyPart, HOUR, MINUTE, Micros,
+    device::{Batch, Wear},
+    signal::Recording,
+    simulate::Walker,
+};
 
 use crate::{clock::Clock, server::Server, settings::Settings};
 
-const BATCH_SECONDS: i64 = 2;
+/// One of Alice's devices. The server's clock is stepped, so that nobody has to wait.
+struct Device<'a> {
+    name: &'static str,
+    wear: Wear,
+    sequence: u64,
+    /// Seconds of the endless simulated walks that are used up.
+    walked: f64,
+    client: &'a Client,
+    clock: &'a Clock,
+}
 
 pub async fn run(out: &mut impl Write) -> anyhow::Result<()> {
     writeln!(
@@ -32,45 +49,82 @@ pub async fn run(out: &mut impl Write) -> anyhow::Result<()> {
 }
 
 async fn tell(client: &Client, clock: &Clock, out: &mut impl Write) -> anyhow::Result<()> {
-    let [alice, stranger] = [1, 2].map(|seed| Walker::new(seed, [BodyPart::Pocket, BodyPart::Wrist]));
+    let [alice, stranger] = [1, 2].map(|seed| Walker::new(seed, [BodyPart::Wrist]));
+    // Other trousers change a pocket's signal about as much as another person does.
+    let [in_jeans, in_a_suit] = [1, 3].map(|seed| Walker::new(seed, [BodyPart::Pocket]));
     let open = api::OpenEnrollmentRequest { subject: "alice".into(), ..Default::default() };
-    let model = client.enroll(open, [(&alice.walk(0.0..40.0)).into()], "").await?.model.unwrap_or_default();
-    writeln!(out, "Alice enrolls with a walk of 40 s. She must wear {}.", model.must_wear)?;
+    client.enroll(open, [&alice, &in_jeans].map(|walker| (&walker.walk(0.0..40.0)).into()), "").await?;
+    writeln!(out, "Alice enrolls her watch and her phone, with a walk of 40 s each.")?;
+    let device = |name, wear| Device { name, wear, sequence: 0, walked: 100.0, client, clock };
 
-    let acts = [
-        ("Later she walks, and her gateway streams.", &alice, 50..56, api::Decision::Accept),
-        ("A stranger takes her sensors and walks on.", &stranger, 56..68, api::Decision::Reject),
-    ];
-    let began = clock.now();
-    for (story, walker, batches, expected) in acts {
-        writeln!(out, "\n{story}")?;
-        let mut decision = api::Decision::Unspecified;
-        for sequence in batches {
-            // The server's clock is stepped, so that nobody has to wait for the walk.
-            let (from, elapsed) = (sequence * BATCH_SECONDS, (sequence - 49) * BATCH_SECONDS);
-            clock.step(began + elapsed * SECOND - clock.now());
-            let samples = walker
-                .walk(from as f64..(from + BATCH_SECONDS) as f64)
-                .starting_at(began + (elapsed - BATCH_SECONDS) * SECOND);
-            let batch = api::Batch {
-                subject: "alice".into(),
-                device: "phone".into(),
-                stream_id: "demo".into(),
-                sequence: sequence as u64,
-                samples: api::Recording::from(&samples).samples,
-            };
-            client.send(batch).await?;
-            let answer = client.verify("alice", "phone").await?;
-            decision = answer.decision();
-            writeln!(
-                out,
-                "  {elapsed:>3} s  {:<12}  confidence {:.2}  {}",
-                decision.name(),
-                answer.confidence,
-                answer.reason().name()
-            )?;
-        }
-        ensure!(decision == expected, "the demo expected {}", expected.name());
+    let mut watch = device("watch", Wear::Since(clock.now()));
+    watch.walk(&alice, 40.0).await?;
+    watch.ask("She puts on the watch and walks to work.", Reason::Match, out).await?;
+    watch.wait(3 * HOUR).await?;
+    watch.ask("She sits at her desk for three hours.", Reason::StillWorn, out).await?;
+    watch.wear = Wear::Off;
+    watch.wait(MINUTE).await?;
+    watch.ask("She takes the watch off.", Reason::NotWorn, out).await?;
+    watch.wear = Wear::Since(clock.now());
+    watch.wait(MINUTE).await?;
+    watch.ask("A stranger puts it on.", Reason::NoMovement, out).await?;
+    watch.walk(&stranger, 20.0).await?;
+    watch.ask("The stranger walks off with it.", Reason::Mismatch, out).await?;
+
+    clock.step(20 * HOUR);
+    let mut phone = device("phone", Wear::Unknown);
+    phone.walk(&in_a_suit, 40.0).await?;
+    phone.ask("The next day her phone is in other trousers.", Reason::Mismatch, out).await?;
+    let vouch =
+        api::VouchRequest { subject: "alice".into(), device: "phone".into(), present: true, duration: None };
+    client.enrollments().vouch(vouch).await?;
+    clock.step(HOUR);
+    phone.walk(&in_a_suit, 20.0).await?;
+    phone.ask("She signs in with it, and walks again later.", Reason::MatchesToday, out).await?;
+    Ok(writeln!(out, "\nNext: stridegate-server serve")?)
+}
+
+impl Device<'_> {
+    async fn walk(&mut self, walker: &Walker, seconds: f64) -> anyhow::Result<()> {
+        let walk = walker.walk(self.walked..self.walked + seconds).starting_at(self.clock.now());
+        self.walked += seconds;
+        self.clock.step(walk.end() - self.clock.now());
+        self.send(walk).await
     }
-    Ok(writeln!(out, "\nAlice was accepted and the stranger rejected. Next: stridegate-server serve")?)
+
+    /// With a heartbeat now and then.
+    async fn wait(&mut self, length: Micros) -> anyhow::Result<()> {
+        let step = length.min(5 * MINUTE);
+        for _ in 0..length / step {
+            self.clock.step(step);
+            self.send(Recording::default()).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, samples: Recording) -> anyhow::Result<()> {
+        self.sequence += 1;
+        let batch = Batch {
+            stream: "demo".into(),
+            sequence: self.sequence,
+            samples,
+            wear: self.wear,
+            wear_at: self.clock.now(),
+        };
+        self.client.send(api::Batch::new("alice", self.name, &batch)).await?;
+        Ok(())
+    }
+
+    async fn ask(&self, story: &str, expected: Reason, out: &mut impl Write) -> anyhow::Result<()> {
+        let answer = self.client.verify("alice", self.name).await?;
+        let note = match (answer.unanswered_reject, answer.takeover) {
+            (true, true) => ", a takeover",
+            (true, false) => ", but no takeover",
+            (false, _) => "",
+        };
+        let (decision, reason) = (answer.decision().name(), answer.reason().name());
+        writeln!(out, "{story:<46}{decision:<14}confidence {:.2}  {reason}{note}", answer.confidence)?;
+        ensure!(answer.reason() == expected, "the demo expected {}", expected.name());
+        Ok(())
+    }
 }
