@@ -62,6 +62,8 @@ pub enum Error {
     Conflict,
     #[error("the token is over its rate limit; slow down")]
     RateLimited(Duration),
+    #[error("too many logins were reported for this subject; try again later")]
+    TooManyLogins(Duration),
     #[error("the server is overloaded; try again shortly")]
     Overloaded,
     #[error("the call took too long; try again")]
@@ -103,7 +105,7 @@ impl Error {
             Self::AdditionMismatch { .. } => "ADDITION_MISMATCH",
             Self::CursorExpired => "CURSOR_EXPIRED",
             Self::Conflict => "CONFLICT",
-            Self::RateLimited(_) => "RATE_LIMITED",
+            Self::RateLimited(_) | Self::TooManyLogins(_) => "RATE_LIMITED",
             Self::Overloaded => "OVERLOADED",
             Self::TimedOut => "TIMED_OUT",
             Self::Unavailable => "UNAVAILABLE",
@@ -126,7 +128,7 @@ impl Error {
     /// When the same call may succeed, if it may.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
-            Self::RateLimited(wait) => Some(*wait),
+            Self::RateLimited(wait) | Self::TooManyLogins(wait) => Some(*wait),
             Self::Conflict => Some(Duration::from_millis(50)),
             Self::Overloaded
             | Self::TimedOut

@@ -8,7 +8,7 @@ use stridegate_engine::{
     Micros,
     matching::Model,
     signal::{RATE, Run, Take},
-    trust::Sketch,
+    trust::{Sketch, UnansweredReject},
 };
 
 use crate::{
@@ -59,6 +59,8 @@ struct ExportedChange {
     decision: &'static str,
     reason: &'static str,
     confidence: f32,
+    since: Option<Micros>,
+    last_reject: Option<UnansweredReject>,
 }
 
 impl Exports {
@@ -134,6 +136,12 @@ impl Exports {
                 "inline_answers": device.inline_calls.iter().map(|call| &call.answer).collect_vec(),
                 "sketch": device.sketch,
                 "unscored": device.streams,
+                "confirmed_at": device.status.confirmed_at,
+                "rejected_at": device.status.rejected_at,
+                "presence": device.status.presence,
+                "vouched_by": device.vouched_by,
+                "last_walk": device.last_walk.ended_at().map(|_| &device.last_walk),
+                "today": device.today,
             }));
         }
         Ok(exported)
@@ -178,6 +186,8 @@ impl From<ChangeRow> for ExportedChange {
             decision: change.reason.decision().name(),
             reason: change.reason.name(),
             confidence: change.confidence,
+            since: change.since,
+            last_reject: change.last_reject,
         }
     }
 }

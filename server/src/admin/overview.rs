@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use stridegate_engine::{Micros, device::SensorReport, matching::Model};
+use stridegate_engine::{
+    Micros,
+    device::{Presence, SensorReport},
+    matching::Model,
+};
 
 use crate::{
     audit::{self, Entry},
@@ -46,6 +50,7 @@ pub struct DeviceOverview {
     pub sensors: Vec<SensorReport>,
     pub verdict: Verdict,
     pub failures: u32,
+    pub presence: Presence,
     pub locked_until: Option<Micros>,
 }
 
@@ -82,6 +87,7 @@ impl Overviews {
                 verdict: Verdict::new(device.status.answer(&situation), &subject, Some(name.clone()), now),
                 failures: device.status.lockout.failures,
                 locked_until: device.status.locked_until(&situation),
+                presence: device.status.presence,
                 heard_at: device.heard_at,
                 sensors: device.sensors,
                 name,

@@ -19,7 +19,7 @@ pub struct Policies {
     pub clock: Clock,
 }
 
-/// What is not given stays as it is. In a new policy it is as in the default one.
+/// What is not given stays as it is. In a new policy it is as in the default one, but for the hold.
 #[derive(Default)]
 pub struct PolicyChange {
     pub name: String,
@@ -27,6 +27,7 @@ pub struct PolicyChange {
     pub max_age_seconds: Option<f64>,
     pub least_seconds: Option<f64>,
     pub positions: Option<u32>,
+    pub hold_seconds: Option<f64>,
 }
 
 impl Policies {
@@ -42,8 +43,8 @@ impl Policies {
             store::devices::review_all(&mut tx).await?;
         }
         let detail = format!(
-            "false_accept_rate {}, max_age_seconds {}, least_seconds {}, positions {}",
-            row.false_accept_rate, row.max_age_seconds, row.least_seconds, row.positions
+            "false_accept_rate {}, max_age_seconds {}, least_seconds {}, positions {}, hold_seconds {}",
+            row.false_accept_rate, row.max_age_seconds, row.least_seconds, row.positions, row.hold_seconds
         );
         audit::record(
             &mut tx,
@@ -80,12 +81,14 @@ impl PolicyChange {
         let age = self.max_age_seconds.unwrap_or(base.max_age_seconds);
         let least = self.least_seconds.unwrap_or(base.least_seconds);
         let positions = self.positions.map_or(base.positions.into(), f64::from);
+        let hold = self.hold_seconds.or(named(name).map(|row| row.hold_seconds)).unwrap_or(0.0);
         Ok(PolicyRow {
             name: name.to_owned(),
             false_accept_rate: within("false_accept_rate", rate, 0.0001..=0.5)?,
             max_age_seconds: within("max_age_seconds", age, 1.0..=3600.0)?,
             least_seconds: within("least_seconds", least, 4.0..=12.0)?,
             positions: within("positions", positions, 0.0..=16.0)? as i32,
+            hold_seconds: within("hold_seconds", hold, 0.0..=86_400.0)?,
         })
     }
 }
@@ -110,13 +113,14 @@ mod tests {
             max_age_seconds: 60.0,
             least_seconds: 4.0,
             positions: 0,
+            hold_seconds: 600.0,
         }];
         let with_age = |age| {
             PolicyChange { name: "new".into(), max_age_seconds: Some(age), ..PolicyChange::default() }
                 .applied_to(&all)
         };
         let new = with_age(5.0).unwrap();
-        assert_eq!((new.false_accept_rate, new.max_age_seconds), (0.02, 5.0));
+        assert_eq!((new.false_accept_rate, new.max_age_seconds, new.hold_seconds), (0.02, 5.0, 0.0));
         assert!([0.0, 3601.0, f64::NAN].into_iter().all(|age| with_age(age).is_err()));
     }
 }

@@ -25,6 +25,7 @@ impl Retention {
     /// What lasts for minutes.
     pub async fn expire_samples(&self) -> Result<()> {
         self.expire(Kind::Streams, STREAM_LIFETIME).await?;
+        self.expire(Kind::Patterns, 0).await?;
         self.expire(Kind::Enrollments, 0).await?;
         self.expire(Kind::SigningKeys, 0).await
     }

@@ -41,6 +41,9 @@ impl Subjects {
         let mut tx = self.store.begin().await?;
         let subject = by.find_subject(&mut tx, name).await?;
         store::devices::review(&mut tx, &[subject.id]).await?;
+        if suspended {
+            store::devices::forget_presence(&mut tx, subject.id).await?;
+        }
         store::subjects::set_suspended(&mut tx, subject.id, suspended).await?;
         audit::record(&mut tx, self.entry(by, action, &subject)).await?;
         if subject.suspended != suspended {
@@ -86,6 +89,7 @@ impl Subjects {
         let mut devices = store::devices::of_subject(&mut tx, subject.id).await?;
         for device in &mut devices {
             device.status.lockout = device.status.lockout.cleared();
+            device.status.rejected_at = None;
         }
         let rows = devices.iter().map(|row| (subject.id, &subject.wrapped_key[..], row)).collect_vec();
         store::devices::write(&mut tx, &rows).await?;

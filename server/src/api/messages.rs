@@ -23,6 +23,9 @@ pub(super) fn answer(verdict: &Verdict, policy: &str) -> api::Answer {
         evidence_age_seconds: answer.newest.map(|newest| tenths(seconds((verdict.at - newest).max(0)))),
         positions: answer.positions.iter().map(position_answer).collect(),
         model_version: verdict.model_version as u32,
+        since: answer.since.map(timestamp),
+        unanswered_reject: answer.last_reject.is_some(),
+        takeover: answer.last_reject.is_some_and(|reject| reject.is_takeover),
     }
 }
 
@@ -60,6 +63,9 @@ pub(super) fn reason(reason: Reason) -> api::Reason {
         Reason::UnenrolledActivity => api::Reason::UnenrolledActivity,
         Reason::UnenrolledPosition => api::Reason::UnenrolledPosition,
         Reason::GravityMismatch => api::Reason::GravityMismatch,
+        Reason::MatchesToday => api::Reason::MatchesToday,
+        Reason::StillWorn => api::Reason::StillWorn,
+        Reason::NotWorn => api::Reason::NotWorn,
     }
 }
 

@@ -20,7 +20,7 @@ fn code(error: &Error) -> Code {
             Code::FailedPrecondition
         }
         Conflict => Code::Aborted,
-        RateLimited(_) | Overloaded => Code::ResourceExhausted,
+        RateLimited(_) | TooManyLogins(_) | Overloaded => Code::ResourceExhausted,
         TimedOut => Code::DeadlineExceeded,
         BrokenOff | Unavailable | CannotServe(_) => Code::Unavailable,
         Unreadable => Code::DataLoss,

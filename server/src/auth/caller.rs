@@ -23,6 +23,7 @@ pub struct Caller {
     pub(super) expires_at: Micros,
     pub(super) inline: bool,
     pub(super) vouch: bool,
+    pub(super) present: bool,
     policies: Vec<String>,
     audiences: Vec<String>,
 }
@@ -42,6 +43,7 @@ impl Caller {
             expires_at: if token.hash == hash { token.expires_at } else { token.previous_expires_at },
             inline: token.inline,
             vouch: token.vouch,
+            present: token.present,
             policies: token.policies,
             audiences: token.audiences,
         }

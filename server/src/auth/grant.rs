@@ -43,6 +43,7 @@ pub mod may {
         Verify needs "the role verifier or operator": |caller| matches!(caller.role, Role::Verifier | Role::Operator);
         VerifyInline needs "the permission inline": |caller| caller.inline;
         Vouch needs "the permission vouch": |caller| caller.vouch || caller.role == Role::Operator;
+        VouchPresent needs "the permission present": |caller| caller.present;
         Operate needs "the role operator": |caller| caller.role == Role::Operator;
         Administer needs "the role admin": |_| false;
     }

@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     paging::{Page, PageRequest},
     role::Role,
-    store::{self, Db, Store, Tx, tokens::TokenRow},
+    store::{self, Db, Store, Tx, policies::STRICT_POLICY, tokens::TokenRow},
     text,
     vault::sha256,
 };
@@ -44,6 +44,7 @@ pub struct NewToken {
     pub audiences: Vec<String>,
     pub inline: bool,
     pub vouch: bool,
+    pub present: bool,
     /// Zero for the role's usual one.
     pub rate_limit: u32,
     pub lifetime: Option<Micros>,
@@ -174,7 +175,7 @@ impl NewToken {
     fn issue(self, now: Micros) -> Result<(TokenRow, String)> {
         let role = self.checked_role().map_err(|fault| Error::Invalid(fault.into()))?;
         let policies = match role {
-            Role::Verifier if self.policies.is_empty() => vec![DEFAULT_POLICY.into(), "strict".into()],
+            Role::Verifier if self.policies.is_empty() => vec![DEFAULT_POLICY.into(), STRICT_POLICY.into()],
             _ => self.policies.into_iter().unique().collect(),
         };
         let rate_limit = match (self.rate_limit, role) {
@@ -197,6 +198,7 @@ impl NewToken {
             audiences: checked_audiences(role, self.audiences)?,
             inline: self.inline,
             vouch: self.vouch,
+            present: self.present,
             rate_limit,
         };
         Ok((token, secret))
@@ -209,7 +211,9 @@ impl NewToken {
             Role::Gateway if !has_scope && !self.all_subjects => {
                 Err("a gateway needs a scope: some subjects, or all")
             }
-            Role::Gateway if self.inline || self.vouch => Err("a gateway cannot verify or vouch"),
+            Role::Gateway if self.inline || self.vouch || self.present => {
+                Err("a gateway cannot verify or vouch")
+            }
             Role::Operator | Role::Admin if has_scope => Err("only a gateway or a verifier can have a scope"),
             role if role != Role::Verifier && !self.policies.is_empty() => {
                 Err("only a verifier has policies")
@@ -219,10 +223,11 @@ impl NewToken {
     }
 }
 
-/// Undoes what a gateway has sent, for some subjects or for all.
-async fn disown(db: &mut Db, gateway: &str, subjects: Option<&[String]>) -> Result<()> {
-    store::devices::orphan(db, gateway, subjects).await?;
-    Ok(store::enrollments::hold_vouches(db, gateway, subjects).await?)
+/// Undoes what a token has sent or vouched for, for some subjects or for all.
+async fn disown(db: &mut Db, token: &str, subjects: Option<&[String]>) -> Result<()> {
+    store::devices::orphan(db, token, subjects).await?;
+    store::devices::forget_logins(db, token, subjects).await?;
+    Ok(store::enrollments::hold_vouches(db, token, subjects).await?)
 }
 
 /// It is 256 random bits, so a fast hash is enough to store it by.

@@ -1,7 +1,8 @@
-//! Makes models: first enrollments, additions and vouches.
+//! Makes models: first enrollments, additions and vouches. A login makes today's template.
 
 mod enrollments;
 mod finisher;
+mod logins;
 mod objection;
 pub mod pieces;
 mod progress;
@@ -9,5 +10,6 @@ mod vouches;
 
 pub use enrollments::{Enrollments, Mode, NewEnrollment};
 pub use finisher::Finisher;
+pub use logins::Logins;
 pub use progress::Progress;
 pub use vouches::Vouches;

@@ -13,7 +13,12 @@ use crate::{
     auth::{Grant, may},
     clock::Clock,
     error::{Error, Result},
-    store::{self, Store, enrollments::EnrollmentRow, subjects::SubjectRow},
+    store::{
+        self, Store,
+        devices::{DeviceName, SubjectStatus},
+        enrollments::EnrollmentRow,
+        subjects::SubjectRow,
+    },
     text,
     verify::{StatusReader, stored},
 };
@@ -40,16 +45,7 @@ impl Vouches {
         let now = self.clock.now();
         let end = now + text::duration("duration", length, 3 * MINUTE, 10 * MINUTE)?;
         let status = self.statuses.read(by, subject).await?;
-        let subject = &status.subject;
-        if subject.suspended {
-            return Err(Error::Suspended);
-        }
-        let Some(device) = stored::named(&status.devices, text::name("device", device, text::LONGEST_NAME)?)?
-        else {
-            return Err(Error::NotFound(
-                "that device has not been heard for this subject; stream from it first".into(),
-            ));
-        };
+        let (subject, device) = (&status.subject, vouched_device(&status, device)?);
 
         let mut tx = self.store.begin().await?;
         match store::enrollments::find(&mut tx, subject.id).await? {
@@ -68,18 +64,15 @@ impl Vouches {
             opened_at: now,
             expires_at: now + LIFETIME,
             adds: true,
-            gateway: device.name.gateway.clone(),
-            device: Some(device.name.device.clone()),
+            gateway: device.gateway.clone(),
+            device: Some(device.device.clone()),
             closes_at: Some(end),
             pending: true,
             ..EnrollmentRow::default()
         };
         store::enrollments::insert(&mut tx, &row).await?;
-        audit::record(
-            &mut tx,
-            Entry::on_subject(now, &by.name, "vouch", subject).with(device.name.to_string()),
-        )
-        .await?;
+        audit::record(&mut tx, Entry::on_subject(now, &by.name, "vouch", subject).with(device.to_string()))
+            .await?;
         tx.commit().await?;
         Ok(end)
     }
@@ -117,5 +110,18 @@ impl Vouches {
             audit::record(&mut tx, entry.with(format!("{}: {why}", error.reason().to_lowercase()))).await?;
         }
         Ok(tx.commit().await?)
+    }
+}
+
+/// The device that is `asked` for, if it can be vouched for.
+pub(super) fn vouched_device<'a>(status: &'a SubjectStatus, asked: &str) -> Result<&'a DeviceName> {
+    if status.subject.suspended {
+        return Err(Error::Suspended);
+    }
+    match stored::named(&status.devices, text::name("device", asked, text::LONGEST_NAME)?)? {
+        Some(device) => Ok(&device.name),
+        None => Err(Error::NotFound(
+            "that device has not been heard for this subject; stream from it first".into(),
+        )),
     }
 }

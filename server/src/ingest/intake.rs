@@ -6,7 +6,12 @@ use std::{
 };
 
 use futures::future::join_all;
-use stridegate_engine::{DAY, Micros, SECOND, device::Batch, seconds, trust::CLOCK_TOLERANCE};
+use stridegate_engine::{
+    DAY, Micros, SECOND,
+    device::{Batch, Wear},
+    seconds,
+    trust::CLOCK_TOLERANCE,
+};
 
 use super::{
     job::{Job, Sent},
@@ -105,18 +110,24 @@ impl Intake {
 
 fn check(batch: &Batch, now: Micros) -> Result<()> {
     text::name("stream_id", &batch.stream, 128)?;
-    let (start, end) = (batch.samples.start(), batch.samples.end());
+    let (start, span) = (batch.start(), batch.samples.end() - batch.samples.start());
+    let (start, end) = match batch.wear {
+        Wear::Since(since) => (start.min(since), batch.end().max(since)),
+        Wear::Unknown | Wear::Off => (start, batch.end()),
+    };
     if batch.sequence > i64::MAX as u64 {
         Err(Error::Invalid("sequence must be below 2^63".into()))
-    } else if end - start > LONGEST_BATCH {
+    } else if span > LONGEST_BATCH {
         Err(Error::TooLarge(format!(
             "the batch spans {:.0} s; send at most a minute at a time",
-            seconds(end - start)
+            seconds(span)
         )))
     } else if end - now > CLOCK_TOLERANCE {
         Err(Error::FromTheFuture(seconds(end - now)))
     } else if start < 365 * DAY {
-        Err(Error::BadSamples("the samples' time is not set, or not in microseconds since 1970".into()))
+        Err(Error::BadSamples(
+            "a time of the samples or of wear is not set, or not in microseconds since 1970".into(),
+        ))
     } else {
         Ok(())
     }

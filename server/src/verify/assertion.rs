@@ -70,6 +70,7 @@ impl<'a> Permitted<'a> {
             "decision": answer.decision().name(),
             "reason": answer.reason.name(),
             "confidence": text::probability(answer.confidence),
+            "since": answer.since.map(|since| since / SECOND),
             "policy": policy,
             "evidence_time": answer.newest.map(|newest| newest / SECOND),
         });

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use stridegate_engine::{
     Micros,
+    device::Status,
     trust::{Answer, Decision, Policy, Reason},
 };
 
@@ -49,32 +50,45 @@ pub fn judge(
         "" => all.iter().filter(|device| gives_answers(device)).collect_vec(),
         _ => named(all, asked)?.into_iter().collect(),
     };
+    // A watch on the owner must not cover a stolen phone.
+    let policy = if asked.is_empty() { Policy { hold: 0, ..policy } } else { policy };
     let mut answers = Vec::new();
     for device in candidates {
         let situation = devices::situation(subject, devices::others_lockout(device, all), policy, now);
         answers.push((devices::open_status(device, key)?.answer(&situation), device));
     }
+    // Revoking a stolen device's gateway must not answer its reject.
+    let concerned =
+        all.iter().filter(|row| row.rejected_at.is_some() && (asked.is_empty() || is_called(row, asked)));
+    let statuses: Vec<_> = concerned.map(|row| devices::open_status(row, key)).try_collect()?;
+    let last_reject = statuses
+        .iter()
+        .filter_map(Status::unanswered_reject)
+        .max_by_key(|reject| (reject.is_takeover, reject.at));
     Ok(match answers.into_iter().max_by_key(|(answer, _)| rank(answer)) {
-        Some((answer, device)) => Verdict::new(answer, subject, Some(device.name.clone()), now),
+        Some((answer, device)) => {
+            Verdict::new(Answer { last_reject, ..answer }, subject, Some(device.name.clone()), now)
+        }
         None => {
             let reason = if subject.suspended { Reason::Suspended } else { Reason::NoEvidence };
-            Verdict::new(Answer::bare(reason), subject, None, now)
+            Verdict::new(Answer { last_reject, ..Answer::bare(reason) }, subject, None, now)
         }
     })
 }
 
 /// The device called `GATEWAY/DEVICE`, or by a bare name that only one gateway uses.
 pub fn named<'a>(devices: &'a [StatusRow], asked: &str) -> Result<Option<&'a StatusRow>> {
-    let (gateway, name) =
-        asked.split_once('/').map_or((None, asked), |(gateway, name)| (Some(gateway), name));
-    let is_asked = |row: &&StatusRow| {
-        gives_answers(row)
-            && row.name.device == name
-            && gateway.is_none_or(|gateway| gateway == row.name.gateway)
-    };
-    let ambiguous =
-        |_| Error::Invalid(format!("several gateways have a device {name:?}; name it as GATEWAY/DEVICE"));
-    devices.iter().filter(is_asked).at_most_one().map_err(ambiguous)
+    let found = devices.iter().filter(|row| gives_answers(row) && is_called(row, asked)).at_most_one();
+    found.map_err(|_| {
+        Error::Invalid(format!("several gateways have a device {asked:?}; name it as GATEWAY/DEVICE"))
+    })
+}
+
+fn is_called(row: &StatusRow, asked: &str) -> bool {
+    match asked.split_once('/') {
+        Some((gateway, device)) => row.name.gateway == gateway && row.name.device == device,
+        None => row.name.device == asked,
+    }
 }
 
 fn gives_answers(row: &StatusRow) -> bool {
@@ -98,7 +112,17 @@ mod tests {
 
     fn device(gateway: &str, name: &str, orphaned: bool) -> StatusRow {
         let name = DeviceName { gateway: gateway.into(), device: name.into() };
-        StatusRow { name, revision: 1, scored_by: 1, lockout: Default::default(), orphaned, summary: None }
+        StatusRow {
+            name,
+            revision: 1,
+            scored_by: 1,
+            lockout: Default::default(),
+            orphaned,
+            summary: None,
+            presence: None,
+            confirmed_at: None,
+            rejected_at: None,
+        }
     }
 
     #[test]

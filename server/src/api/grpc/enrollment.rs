@@ -9,12 +9,13 @@ use tonic::Request;
 use super::call::{Answer, answer, authorise, length};
 use crate::{
     api::messages::{self, tenths},
-    enroll::{Enrollments, Mode, NewEnrollment, Progress, Vouches},
+    enroll::{Enrollments, Logins, Mode, NewEnrollment, Progress, Vouches},
     error::Error,
 };
 
 pub(super) struct Service {
     pub enrollments: Arc<Enrollments>,
+    pub logins: Arc<Logins>,
     pub vouches: Arc<Vouches>,
 }
 
@@ -79,10 +80,24 @@ impl EnrollmentService for Service {
     }
 
     async fn vouch(&self, request: Request<api::VouchRequest>) -> Answer<api::VouchResponse> {
+        if request.get_ref().present {
+            let (by, request) = authorise(request)?;
+            if request.duration.is_some() {
+                return Err(
+                    Error::Invalid("a vouch with present looks back, and takes no duration".into()).into()
+                );
+            }
+            let signed_in = self.logins.sign_in(&by, &request.subject, &request.device).await?;
+            return answer(api::VouchResponse {
+                end_time: None,
+                has_hold: signed_in.has_hold,
+                has_template: signed_in.has_template,
+            });
+        }
         let (by, request) = authorise(request)?;
         let end =
             self.vouches.vouch(&by, &request.subject, &request.device, request.duration.map(length)).await?;
-        answer(api::VouchResponse { end_time: Some(timestamp(end)) })
+        answer(api::VouchResponse { end_time: Some(timestamp(end)), ..Default::default() })
     }
 }
 

@@ -7,7 +7,7 @@ use futures::{
     future::{BoxFuture, ready},
     stream,
 };
-use stridegate_engine::{device::Batch, signal::Recording};
+use stridegate_engine::device::Batch;
 use stridegate_proto::{self as api, ingest_service_server::IngestService, timestamp};
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tonic::{Request, Status, Streaming};
@@ -67,11 +67,10 @@ impl Service {
         by: &Grant<may::Ingest>,
         batch: api::Batch,
     ) -> Result<impl Future<Output = Result<api::Ack>> + use<>> {
-        let api::Batch { subject, device, stream_id, sequence, samples } = batch;
-        let samples = Recording::try_from(&api::Recording { samples })?;
-        let batch = Batch { stream: stream_id.clone(), sequence, samples };
+        let (checked, api::Batch { subject, device, stream_id, sequence, .. }) =
+            (Batch::try_from(&batch)?, batch);
         let (usable, clock) =
-            (self.intake.submit(by, Upload { subject, device, batch })?, self.clock.clone());
+            (self.intake.submit(by, Upload { subject, device, batch: checked })?, self.clock.clone());
         Ok(async move {
             let usable = usable.await?;
             let server_time = Some(timestamp(clock.now()));

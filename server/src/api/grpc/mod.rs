@@ -55,6 +55,7 @@ pub fn router(components: &Components, capacity: &Arc<Capacity>) -> anyhow::Resu
     let enrollment = enrollment::Service {
         enrollments: components.enrollments.clone(),
         vouches: components.vouches.clone(),
+        logins: components.logins.clone(),
     };
     let subjects = subjects::Service {
         subjects: components.subjects.clone(),

@@ -23,9 +23,10 @@ impl PolicyService for Policies {
 
     async fn set_policy(&self, request: Request<api::SetPolicyRequest>) -> Answer<api::SetPolicyResponse> {
         let (by, request) = authorise(request)?;
-        let api::Policy { name, false_accept_rate, max_age_seconds, least_seconds, positions } =
+        let api::Policy { name, false_accept_rate, max_age_seconds, least_seconds, positions, hold_seconds } =
             request.policy.unwrap_or_default();
-        let change = PolicyChange { name, false_accept_rate, max_age_seconds, least_seconds, positions };
+        let change =
+            PolicyChange { name, false_accept_rate, max_age_seconds, least_seconds, positions, hold_seconds };
         answer(api::SetPolicyResponse { policy: Some(describe(self.set(&by, change).await?)) })
     }
 
@@ -46,5 +47,6 @@ fn describe(row: PolicyRow) -> api::Policy {
         max_age_seconds: Some(row.max_age_seconds),
         least_seconds: Some(row.least_seconds),
         positions: Some(row.positions as u32),
+        hold_seconds: Some(row.hold_seconds),
     }
 }

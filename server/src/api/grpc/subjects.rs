@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use stridegate_engine::device::{Lockout, SensorReport};
+use stridegate_engine::device::{Lockout, SensorReport, TODAY_LASTS, Wear};
 use stridegate_proto::{self as api, subject_service_server::SubjectService, timestamp};
 use tonic::Request;
 
@@ -152,6 +152,18 @@ fn device(device: &DeviceOverview) -> api::Device {
         sensors: device.sensors.iter().map(sensor).collect(),
         answer: (!device.name.is_inline()).then(|| messages::answer(&device.verdict, DEFAULT_POLICY)),
         failures: device.failures,
+        worn_since: match device.presence.wear {
+            Wear::Since(since) => Some(timestamp(since)),
+            Wear::Unknown | Wear::Off => None,
+        },
+        off: device.presence.wear == Wear::Off,
+        template_time: device
+            .presence
+            .today
+            .as_ref()
+            .map(|today| today.signed_in_at)
+            .filter(|at| device.verdict.at - at < TODAY_LASTS)
+            .map(timestamp),
         locked: device.locked_until.is_some(),
         locked_until: device.locked_until.filter(|until| *until != Lockout::FOR_GOOD).map(timestamp),
     }

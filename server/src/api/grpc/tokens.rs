@@ -35,6 +35,7 @@ impl TokenService for Service {
             audiences: given.audiences,
             inline: given.inline,
             vouch: given.vouch,
+            present: given.present,
             rate_limit: given.rate_limit,
             lifetime: request.lifetime.map(length),
         };
@@ -119,6 +120,7 @@ fn describe(row: TokenRow) -> api::Token {
         audiences: row.audiences,
         inline: row.inline,
         vouch: row.vouch,
+        present: row.present,
         rate_limit: row.rate_limit as u32,
         expire_time: Some(timestamp(row.expires_at)),
     }

@@ -71,5 +71,8 @@ fn describe(change: Change) -> api::Change {
         decision: messages::decision(change.reason.decision()).into(),
         reason: messages::reason(change.reason).into(),
         confidence: probability(change.confidence),
+        since: change.since.map(timestamp),
+        unanswered_reject: change.last_reject.is_some(),
+        takeover: change.last_reject.is_some_and(|reject| reject.is_takeover),
     }
 }

@@ -8,7 +8,11 @@ use axum::{
     extract::{Path, Query, State},
 };
 use serde::{Deserialize, Serialize};
-use stridegate_engine::{Position, device::Batch, signal::Recording};
+use stridegate_engine::{
+    Position,
+    device::{Batch, Wear},
+    signal::Recording,
+};
 use stridegate_recordings::sensor_logger::Message;
 use utoipa::{IntoParams, ToSchema};
 
@@ -28,7 +32,7 @@ pub struct PushOptions {
 
 #[derive(Serialize, ToSchema)]
 pub struct Receipt {
-    /// False for a message without acceleration, such as the app's test.
+    /// False for a message without acceleration or `wear`, such as the app's test.
     stored: bool,
     /// Whether it completed a window of gait.
     usable: bool,
@@ -57,11 +61,13 @@ pub async fn sensor_logger(
         Error::BadSamples(error.to_string())
     }
     let message = Message::parse(&body).map_err(bad)?;
-    let Some(track) = message.track(position.parse::<Position>().map_err(bad)?).map_err(bad)? else {
+    let track = message.track(position.parse::<Position>().map_err(bad)?).map_err(bad)?;
+    let (wear, wear_at) = message.wear();
+    if track.is_none() && wear == Wear::Unknown {
         return Ok(Json(Receipt { stored: false, usable: false }));
-    };
-    let samples = Recording::new(vec![track]).map_err(bad)?;
-    let batch = Batch { stream: message.session_id, sequence: message.message_id, samples };
+    }
+    let samples = Recording::new(Vec::from_iter(track)).map_err(bad)?;
+    let batch = Batch { stream: message.session_id, sequence: message.message_id, samples, wear, wear_at };
     let device = options.device.unwrap_or(message.device_id);
     let usable = intake.submit(&by, Upload { subject, device, batch })?.await?;
     Ok(Json(Receipt { stored: true, usable }))

@@ -39,7 +39,7 @@ pub struct Verdict {
     decision: String,
     /// The probability that the wearer is the subject, at even prior odds.
     confidence: f64,
-    /// Such as `match`, `mismatch`, `too_old` or `replay`.
+    /// Such as `match`, `still_worn`, `mismatch`, `too_old` or `replay`.
     reason: String,
     subject: String,
     /// The `GATEWAY/DEVICE` that the answer speaks of; empty if none.
@@ -49,6 +49,12 @@ pub struct Verdict {
     evidence_age_seconds: Option<f64>,
     positions: Vec<PositionVerdict>,
     model_version: u32,
+    /// Of an accept: when its ground began, in seconds since 1970.
+    since: Option<i64>,
+    /// The device's last reject still stands.
+    unanswered_reject: bool,
+    /// That reject came on a device that was with the subject earlier that day.
+    takeover: bool,
     /// A JWT that holds for a minute, if an audience was given and the answer is accept.
     #[serde(skip_serializing_if = "Option::is_none")]
     assertion: Option<String>,
@@ -115,6 +121,9 @@ pub async fn verify(
         evidence_age_seconds: answer.evidence_age_seconds,
         positions: answer.positions.into_iter().map(position).collect(),
         model_version: answer.model_version,
+        since: answer.since.map(|since| since.seconds),
+        unanswered_reject: answer.unanswered_reject,
+        takeover: answer.takeover,
         assertion: reply.assertion,
     }))
 }
