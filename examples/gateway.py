@@ -1,5 +1,7 @@
 """A gateway: streams lines of `x,y,z` in m/s² from standard input, a second at a time.
 
+A fourth cell, 1 or 0, says whether the device is on a body.
+
 Usage: gateway.py SUBJECT DEVICE POSITION RATE_HZ. docs/gateways.md says how to generate the stubs.
 """
 
@@ -19,19 +21,28 @@ def batches(start: float) -> Iterator[ingest_pb2.StreamRequest]:
     """`start` is the server's time now, in seconds."""
     subject, device, position, rate = sys.argv[1:]
     stream_id, began = uuid.uuid4().hex, time.monotonic()
+    worn_since: int | None = None
     for second in itertools.count():
         lines = itertools.islice(sys.stdin, int(rate))
         rows = [[float(cell) for cell in line.split(",")] for line in lines]
         if not rows:
             return
-        x, y, z = zip(*rows, strict=True)
+        x, y, z, *worn = zip(*rows, strict=True)
+        now = int(start * 1e6) + second * 1_000_000
+        wear = None
+        if worn and all(worn[0]):
+            worn_since = worn_since or now
+            wear = ingest_pb2.Wear(worn_since_unix_micros=worn_since)
+        elif worn:
+            worn_since = None
+            wear = ingest_pb2.Wear(off=True)
         samples = samples_pb2.Samples(
             position=position,
             unit=samples_pb2.UNIT_METERS_PER_SECOND_SQUARED,
             x=x,
             y=y,
             z=z,
-            start_unix_micros=int(start * 1e6) + second * 1_000_000,
+            start_unix_micros=now,
             rate_hz=int(rate),
         )
         batch = ingest_pb2.Batch(
@@ -40,6 +51,7 @@ def batches(start: float) -> Iterator[ingest_pb2.StreamRequest]:
             stream_id=stream_id,
             sequence=second,
             samples=[samples],
+            wear=wear,
         )
         # A file comes faster than life, and the server refuses the future.
         time.sleep(max(0, began + second - time.monotonic()))

@@ -49,6 +49,17 @@ pub struct Report {
     pub stopped: bool,
 }
 
+/// What a device knows of being on a body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Wear {
+    /// It cannot tell.
+    #[default]
+    Unknown,
+    Off,
+    /// On a body without a break since this time, by the device's clock.
+    Since(i64),
+}
+
 pub struct Gateway {
     shared: Arc<Shared>,
     sender: JoinHandle<()>,
@@ -63,9 +74,19 @@ struct Shared {
 #[derive(Default)]
 struct State {
     /// The last is still being filled.
-    batches: VecDeque<Vec<api::Samples>>,
+    batches: VecDeque<Waiting>,
     buffered: usize,
+    wear: Wear,
     report: Report,
+}
+
+/// A batch, by the device's clock.
+#[derive(Default)]
+struct Waiting {
+    samples: Vec<api::Samples>,
+    wear: Wear,
+    /// When that was last reported, if it was during this batch.
+    wear_at: Option<i64>,
 }
 
 /// A random stream id.
@@ -89,21 +110,30 @@ impl Gateway {
     /// Must be called within a tokio runtime.
     pub fn start(client: Client, options: GatewayOptions) -> Self {
         let shared = Arc::new(Shared { options, state: Mutex::default(), closing: Notify::new() });
-        let sender =
-            Sender { client, shared: shared.clone(), offset: None, stream_id: String::new(), sequence: 0 };
+        let sender = Sender {
+            client,
+            shared: shared.clone(),
+            offset: None,
+            stream_id: String::new(),
+            sequence: 0,
+            worn_since: None,
+        };
         Self { shared, sender: tokio::spawn(sender.run()) }
     }
 
     /// Adds a sample in m/s², taken `at` microseconds since 1970 by this device's clock. It never waits.
     pub fn push(&self, position: &str, at: i64, [x, y, z]: [f32; 3]) {
         let mut state = self.shared.state();
-        let fits = |batch: &Vec<api::Samples>| {
-            count(batch) <= self.shared.options.buffer / 4
-                && batch
-                    .first()
-                    .is_none_or(|first| at.abs_diff(first.start_unix_micros) < LONGEST_BATCH as u64)
+        let wear = state.wear;
+        let fits = |batch: &Waiting| {
+            let is_near = |first: &api::Samples| at.abs_diff(first.start_unix_micros) < LONGEST_BATCH as u64;
+            batch.wear == wear
+                && count(&batch.samples) <= self.shared.options.buffer / 4
+                && batch.samples.first().is_none_or(is_near)
         };
-        let mut batch = state.batches.pop_back_if(|batch| fits(batch)).unwrap_or_default();
+        let mut waiting =
+            state.batches.pop_back_if(|batch| fits(batch)).unwrap_or(Waiting { wear, ..Waiting::default() });
+        let batch = &mut waiting.samples;
         let index = batch.iter().position(|samples| samples.position == position).unwrap_or_else(|| {
             let unit = api::Unit::MetersPerSecondSquared.into();
             batch.push(api::Samples {
@@ -119,13 +149,28 @@ impl Gateway {
         samples.y.push(y);
         samples.z.push(z);
         samples.offsets_micros.push(at - samples.start_unix_micros);
-        state.batches.push_back(batch);
+        state.batches.push_back(waiting);
         state.buffered += 1;
         while state.buffered > self.shared.options.buffer {
-            let dropped = state.batches.pop_front().map_or(0, |batch| count(&batch));
+            let dropped = state.batches.pop_front().map_or(0, |batch| count(&batch.samples));
             state.buffered -= dropped;
             state.report.dropped_samples += dropped as u64;
         }
+    }
+
+    /// Says what the device knows now, which also goes for the samples that follow. Each call is a
+    /// heartbeat, so make one at least every 30 s while no samples come. The gateway makes none of its
+    /// own, as it cannot know that the device is still there.
+    pub fn report_wear(&self, wear: Wear) {
+        let mut state = self.shared.state();
+        let wear = match (std::mem::replace(&mut state.wear, wear), wear) {
+            // Only samples can say "cannot tell", and a hold must end even if none follow.
+            (Wear::Since(_), Wear::Unknown) => Wear::Off,
+            (_, Wear::Unknown) => return,
+            _ => wear,
+        };
+        let last = state.batches.pop_back_if(|batch| batch.wear == wear).unwrap_or_default();
+        state.batches.push_back(Waiting { wear, wear_at: Some(now()), ..last });
     }
 
     pub fn report(&self) -> Report {
@@ -163,6 +208,8 @@ struct Sender {
     offset: Option<i64>,
     stream_id: String,
     sequence: u64,
+    /// By the device's clock and by the server's. A later correction of the clock must not change it.
+    worn_since: Option<(i64, i64)>,
 }
 
 impl Sender {
@@ -173,9 +220,9 @@ impl Sender {
                 .is_ok();
             let waiting = self.shared.state().batches.len();
             for _ in 0..waiting {
-                let Some(samples) = self.shared.state().batches.pop_front() else { break };
-                let size = count(&samples);
-                let outcome = self.deliver(samples).await;
+                let Some(batch) = self.shared.state().batches.pop_front() else { break };
+                let size = count(&batch.samples);
+                let outcome = self.deliver(batch).await;
                 let mut state = self.shared.state();
                 state.buffered -= size;
                 state.report.note(size as u64, outcome);
@@ -189,7 +236,7 @@ impl Sender {
         }
     }
 
-    async fn deliver(&mut self, mut samples: Vec<api::Samples>) -> Result<api::Ack, Error> {
+    async fn deliver(&mut self, Waiting { mut samples, wear, wear_at }: Waiting) -> Result<api::Ack, Error> {
         let offset = match self.offset {
             Some(offset) => offset,
             None => {
@@ -208,6 +255,10 @@ impl Sender {
             stream_id: self.stream_id.clone(),
             sequence: self.sequence,
             samples,
+            wear: self.wear_state(wear, offset).map(|state| api::Wear {
+                time_unix_micros: wear_at.map_or(0, |at| at + offset),
+                state: Some(state),
+            }),
         };
         self.sequence += 1;
 
@@ -218,6 +269,19 @@ impl Sender {
         };
         self.offset = self.offset.filter(|_| !drifted);
         outcome
+    }
+
+    fn wear_state(&mut self, wear: Wear, offset: i64) -> Option<api::wear::State> {
+        match wear {
+            Wear::Unknown => None,
+            Wear::Off => Some(api::wear::State::Off(true)),
+            Wear::Since(since) => {
+                let known = self.worn_since.filter(|(own, _)| *own == since);
+                let (_, sent) =
+                    self.worn_since.insert(known.unwrap_or((since, since.saturating_add(offset))));
+                Some(api::wear::State::WornSinceUnixMicros(*sent))
+            }
+        }
     }
 
     /// Repeats `call` for as long as its failure may pass.

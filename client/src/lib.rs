@@ -19,6 +19,6 @@ mod retry;
 
 pub use client::{Builder, Client, Connection};
 pub use error::Error;
-pub use gateway::{Gateway, GatewayOptions, Report, new_stream_id};
+pub use gateway::{Gateway, GatewayOptions, Report, Wear, new_stream_id};
 pub use retry::retry;
 pub use stridegate_proto as api;

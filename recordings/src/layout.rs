@@ -4,7 +4,7 @@ use itertools::Itertools;
 use stridegate_engine::signal::{Recording, Sample, Track};
 
 use crate::{
-    Hints, Problem, Reading, Sensor, Unit,
+    Hints, Problem, Reading, Sensor, Unit, WornRow,
     cells::{self, DELIMITERS, number},
     clock::{self, Clock, is_wall_clock},
     columns::{self, Axes},
@@ -29,6 +29,9 @@ pub(crate) struct Layout {
     pub names: Vec<String>,
     pub clock: Clock,
     pub sensors: Vec<Axes>,
+    /// The column that says whether the device is on a body, and what it has said.
+    pub worn_column: Option<usize>,
+    pub worn: Vec<WornRow>,
     forced_unit: Option<Unit>,
     /// Each sensor's unit and gravity, once samples have shown them.
     settled: Vec<(Unit, bool)>,
@@ -81,6 +84,8 @@ impl Layout {
             delimiter,
             start,
             lines_before,
+            worn_column: names.iter().position(|name| name.eq_ignore_ascii_case("worn")),
+            worn: Vec::new(),
             names,
             clock,
             sensors,

@@ -31,6 +31,6 @@ pub use hints::{Hints, TimeUnit};
 pub use live::LiveReader;
 pub use manifest::{Manifest, Row};
 pub use population::read_population;
-pub use reading::{Reading, Sensor};
+pub use reading::{Reading, Sensor, WornRow};
 pub use stridegate_engine::signal::Unit;
 pub use text::read_text;

@@ -2,7 +2,7 @@
 
 use stridegate_engine::signal::Recording;
 
-use crate::{Hints, Problem, layout::Layout, limits::LONGEST_LINE, rows};
+use crate::{Hints, Problem, WornRow, layout::Layout, limits::LONGEST_LINE, rows};
 
 /// Lines that are awaited before the layout and the unit are judged.
 const OPENING_LINES: usize = 40;
@@ -37,6 +37,11 @@ impl LiveReader {
             Err(Problem::NoSamples) if self.opening.len() < PATIENCE => Ok(None),
             outcome => outcome,
         }
+    }
+
+    /// What the `worn` column has said since the last call: its first word, and each change.
+    pub fn take_worn(&mut self) -> Vec<WornRow> {
+        self.layout.as_mut().map(|layout| std::mem::take(&mut layout.worn)).unwrap_or_default()
     }
 
     /// The samples that are still held back.

@@ -1,7 +1,7 @@
 //! What comes of reading a file.
 
 use stridegate_engine::{
-    Position,
+    Micros, Position,
     signal::{Recording, Unit},
 };
 
@@ -23,4 +23,12 @@ pub struct Sensor {
     pub columns: Vec<String>,
     pub unit: Unit,
     pub gravity: bool,
+}
+
+/// What a row's `worn` cell said.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WornRow {
+    pub is_worn: bool,
+    /// None if the row had no sample.
+    pub at: Option<Micros>,
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use stridegate_engine::signal::Sample;
 
 use crate::{
-    Problem,
+    Problem, WornRow,
     cells::{self, number},
     layout::Layout,
     limits::{LONGEST_LINE, MOST_SAMPLES},
@@ -63,6 +63,12 @@ fn read_row(
         Ok(Some(vector))
     };
 
+    let is_worn = match layout.worn_column.map(cell).map(<[u8]>::to_ascii_lowercase).as_deref() {
+        None | Some(b"") => None,
+        Some(b"1" | b"1.0" | b"true") => Some(true),
+        Some(b"0" | b"0.0" | b"false") => Some(false),
+        Some(other) => return Err(bad(other, "1 or 0")),
+    };
     let mut time = None;
     for (axes, samples) in layout.sensors.iter().zip(samples) {
         let gravity = axes.gravity.map_or(Ok(Some([0.0; 3])), vector)?;
@@ -75,6 +81,11 @@ fn read_row(
             }
         };
         samples.push(Sample { at, value: std::array::from_fn(|axis| value[axis] + gravity[axis]) });
+    }
+    if let Some(is_worn) = is_worn
+        && layout.worn.last().is_none_or(|last| last.is_worn != is_worn)
+    {
+        layout.worn.push(WornRow { is_worn, at: time });
     }
     Ok(time.is_some())
 }

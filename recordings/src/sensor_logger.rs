@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 use stridegate_engine::{
-    Position,
+    Micros, Position,
+    device::Wear,
     signal::{Sample, Track},
 };
 
@@ -17,6 +18,16 @@ pub struct Message {
     pub session_id: String,
     pub device_id: String,
     payload: Vec<Entry>,
+    wear: Option<WearEntry>,
+}
+
+/// The app sends none. It is for other senders of this format. Times are nanoseconds since 1970.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WearEntry {
+    time: f64,
+    /// Null while the device is off the body.
+    worn_since: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -59,6 +70,17 @@ impl Message {
             linear
         };
         Ok((!samples.is_empty()).then(|| Track::new(position, samples)).transpose()?)
+    }
+
+    /// What the device says of being worn, and when it knew that.
+    pub fn wear(&self) -> (Wear, Micros) {
+        let micros = |nanos: f64| (nanos / 1000.0) as Micros;
+        match &self.wear {
+            Some(wear) => {
+                (wear.worn_since.map_or(Wear::Off, |since| Wear::Since(micros(since))), micros(wear.time))
+            }
+            None => (Wear::Unknown, 0),
+        }
     }
 
     fn samples(&self, name: &str) -> Vec<Sample> {

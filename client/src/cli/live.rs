@@ -7,13 +7,12 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS, Transport};
-use serde_json::json;
-use stridegate::{Client, Gateway, GatewayOptions, Report, new_stream_id};
-use stridegate_engine::{SECOND, signal::Recording};
-use stridegate_recordings::{LiveReader, Problem, sensor_logger::Message};
+use stridegate::{Client, new_stream_id};
+use stridegate_engine::{device::Wear, signal::Recording};
+use stridegate_recordings::{LiveReader, Problem, WornRow, sensor_logger::Message};
 use tokio::sync::mpsc;
 
-use crate::{output::Output, stream::Stream, timeline::Timeline};
+use crate::{output::Output, relay::Relay, stream::Stream};
 
 /// How long input is gathered at a time. Input that ends within the first such time is a file.
 const GATHER: Duration = Duration::from_millis(250);
@@ -21,14 +20,6 @@ const GATHER: Duration = Duration::from_millis(250);
 const LONGEST_LINE: u64 = 1 << 17;
 const LARGEST_MESSAGE: usize = 8 << 20;
 const LINES_AT_ONCE: usize = 1 << 18;
-
-/// Passes samples to a gateway, on this machine's clock.
-struct Relay {
-    gateway: Gateway,
-    out: Output,
-    timeline: Timeline,
-    told: Report,
-}
 
 pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow::Result<()> {
     let (sender, mut lines) = mpsc::channel(LINES_AT_ONCE);
@@ -40,7 +31,8 @@ pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow
             }
         }
     });
-    let (mut reader, mut relay) = (LiveReader::new(stream.reading.hints(0)), Relay::new(stream, client, out));
+    let (mut reader, mut relay) =
+        (LiveReader::new(stream.reading.hints(0)), Relay::new(&stream.subject, &stream.device, client, out));
     let relayed = async {
         loop {
             let mut gathered: Vec<_> = lines.recv().await.into_iter().collect();
@@ -51,11 +43,11 @@ pub async fn from_stdin(stream: &Stream, client: &Client, out: Output) -> anyhow
             if ended {
                 samples = samples.or(reader.finish()?);
             }
-            match samples {
-                Some(whole) if ended && relay.timeline.is_empty() => return anyhow::Ok(Some(whole)),
-                Some(samples) => relay.pass(samples).await?,
-                None => {}
+            let worn = reader.take_worn();
+            if ended && samples.is_some() && worn.is_empty() && !relay.has_begun() {
+                return anyhow::Ok(samples);
             }
+            relay.pass(samples, worn).await?;
             if ended {
                 return Ok(None);
             }
@@ -87,13 +79,32 @@ pub async fn from_mqtt(
 
     let (mqtt, mut events) = AsyncClient::new(options, 8);
     let hints = stream.reading.hints(0);
-    let (mut reader, mut relay) = (LiveReader::new(hints.clone()), Relay::new(stream, client, out));
-    let mut read = |payload: &[u8]| match payload.trim_ascii_start().first() {
-        Some(b'{') => {
-            let track = Message::parse(payload)?.track(hints.position.ok_or(Problem::NoPosition)?)?;
-            Ok(track.map(|track| Recording::new(vec![track])).transpose()?)
+    let (mut reader, mut relay) =
+        (LiveReader::new(hints.clone()), Relay::new(&stream.subject, &stream.device, client, out));
+    let (mut last_wear, mut last_wear_at) = (Wear::Unknown, 0);
+    let mut read = |payload: &[u8], relay: &mut Relay| {
+        if !payload.trim_ascii_start().starts_with(b"{") {
+            return Ok((reader.feed(&[payload.trim_ascii_end(), b"\n"].concat())?, reader.take_worn()));
         }
-        _ => reader.feed(&[payload.trim_ascii_end(), b"\n"].concat()),
+        let message = Message::parse(payload)?;
+        let track = message.track(hints.position.ok_or(Problem::NoPosition)?)?;
+        let (wear, wear_at) = message.wear();
+        // A new "worn since" means that it was off in between.
+        let words: &[bool] = match wear {
+            Wear::Unknown => {
+                relay.forget_wear();
+                &[]
+            }
+            Wear::Off => &[false],
+            // A message that is published again is no heartbeat.
+            Wear::Since(_) if wear == last_wear && wear_at <= last_wear_at => &[],
+            Wear::Since(_) if wear == last_wear || last_wear == Wear::Unknown => &[true],
+            Wear::Since(_) => &[false, true],
+        };
+        last_wear = wear;
+        last_wear_at = last_wear_at.max(wear_at);
+        let worn = words.iter().map(|is_worn| WornRow { is_worn: *is_worn, at: None }).collect();
+        Ok((track.map(|track| Recording::new(vec![track])).transpose()?, worn))
     };
     let relayed = async {
         let mut connected = false;
@@ -106,16 +117,19 @@ pub async fn from_mqtt(
                 }
                 // A retained message is old movement.
                 Ok(Event::Incoming(Packet::Publish(message))) if !message.retain => {
-                    match read(&message.payload) {
-                        Ok(Some(samples)) => relay.pass(samples).await?,
-                        Ok(None) => {}
+                    match read(&message.payload, &mut relay) {
+                        Ok((samples, worn)) => relay.pass(samples, worn).await?,
                         Err(problem @ Problem::NoPosition) => return Err(problem.into()),
-                        Err(problem) => out.note(format!("Skipped a message: {problem}")),
+                        Err(problem) => {
+                            relay.forget_wear();
+                            out.note(format!("Skipped a message: {problem}"));
+                        }
                     }
                 }
                 Ok(_) => {}
                 Err(error) if !connected => bail!("cannot reach the broker ({error}); check --mqtt"),
                 Err(error) => {
+                    relay.forget_wear();
                     out.note(format!("Lost the broker ({error}); trying again."));
                     tokio::time::sleep(Duration::from_secs(2)).await;
                 }
@@ -132,71 +146,5 @@ async fn until_interrupted<T>(
     tokio::select! {
         outcome = work => outcome,
         _ = tokio::signal::ctrl_c() => Ok(None),
-    }
-}
-
-impl Relay {
-    fn new(stream: &Stream, client: &Client, out: Output) -> Self {
-        let options =
-            GatewayOptions { buffer: 1_000_000, ..GatewayOptions::new(&stream.subject, &stream.device) };
-        Self {
-            gateway: Gateway::start(client.clone(), options),
-            out,
-            timeline: Timeline::default(),
-            told: Report::default(),
-        }
-    }
-
-    /// A source that runs ahead is held back.
-    async fn pass(&mut self, samples: Recording) -> anyhow::Result<()> {
-        let now = || jiff::Timestamp::now().as_microsecond();
-        let stretches = self.timeline.place(&samples, now());
-        for piece in stretches.iter().flat_map(|stretch| stretch.pieces(SECOND)) {
-            let ahead = piece.end() - now() - SECOND;
-            if ahead > 0 {
-                tokio::time::sleep(Duration::from_micros(ahead as u64)).await;
-            }
-            for track in piece.tracks() {
-                let position = track.position().to_string();
-                track
-                    .samples()
-                    .iter()
-                    .for_each(|sample| self.gateway.push(&position, sample.at, sample.value));
-            }
-        }
-        self.tell(self.gateway.report())
-    }
-
-    /// Says what has gone wrong since it was last called.
-    fn tell(&mut self, report: Report) -> anyhow::Result<()> {
-        let message = |report: &Report| report.last_error.as_ref().map(ToString::to_string);
-        match &report.last_error {
-            Some(error) if report.stopped => return Err(error.clone().into()),
-            Some(error) if message(&report) != message(&self.told) => self.out.note(error),
-            _ => {}
-        }
-        if report.dropped_samples > self.told.dropped_samples {
-            self.out.note(format!("The buffer is full: {} samples dropped so far.", report.dropped_samples));
-        }
-        self.told = report;
-        Ok(())
-    }
-
-    async fn close(self) -> anyhow::Result<()> {
-        let Report { stored_samples, usable_samples, dropped_samples, refused_samples, last_error, .. } =
-            self.gateway.close(Duration::from_secs(10)).await;
-        self.out.result(
-            json!({
-                "stored_samples": stored_samples,
-                "usable_samples": usable_samples,
-                "dropped_samples": dropped_samples,
-                "refused_samples": refused_samples,
-            }),
-            format!(
-                "Stored {stored_samples} samples, {usable_samples} of them usable; \
-                 {dropped_samples} were dropped and {refused_samples} refused."
-            ),
-        )?;
-        last_error.filter(|_| stored_samples == 0).map_or(Ok(()), |error| Err(error.into()))
     }
 }

@@ -12,6 +12,7 @@ mod json;
 mod live;
 mod output;
 mod pages;
+mod relay;
 mod simulate;
 mod stream;
 mod subject;

@@ -82,6 +82,7 @@ impl Stream {
                 stream_id: stream_id.clone(),
                 sequence: batches,
                 samples: api::Recording::from(&piece).samples,
+                wear: None,
             };
             usable += u64::from(retry(TRIES, || client.send(batch.clone()), drop).await?.usable);
             batches += 1;

@@ -27,6 +27,11 @@ impl Timeline {
         self.deliveries.is_empty()
     }
 
+    /// A time of the last delivery's source, on this machine's clock.
+    pub fn placed(&self, at: Micros) -> Micros {
+        at.saturating_add(self.shift)
+    }
+
     /// The stretches of a delivery, on this machine's clock. Some may lie in the future.
     pub fn place(&mut self, delivery: &Recording, now: Micros) -> Vec<Recording> {
         let Some(first) = delivery.tracks().first().map(|track| (track.position(), track.samples()[0]))

@@ -69,6 +69,7 @@ pub(super) async fn ingest(bench: &Bench, crowd: &Crowd, walks: &Walks) -> anyho
                 stream_id,
                 sequence: sequence.into(),
                 samples,
+                wear: None,
             };
             outcomes.record(began + due, send(&mut call, crowd.client(index), batch).await);
         }
