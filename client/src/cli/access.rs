@@ -42,6 +42,9 @@ Examples:
         /// Let a verifier vouch for a device after a strong login
         #[arg(long)]
         vouch: bool,
+        /// Let it say that a strong login was made with a device, which is then accepted on that word
+        #[arg(long)]
+        present: bool,
         /// Calls and batches a second
         #[arg(long, value_name = "N")]
         rate_limit: Option<u32>,
@@ -103,6 +106,9 @@ pub enum Policy {
         /// Positions that must agree; 0 means two where two were enrolled together
         #[arg(long, value_name = "N")]
         positions: Option<u32>,
+        /// How long a device that stays worn is accepted, such as 12h; 0s for not at all
+        #[arg(long, value_name = "LENGTH", value_parser = output::duration)]
+        hold: Option<Duration>,
     },
     /// Delete a policy
     Delete { name: String },
@@ -121,6 +127,7 @@ impl Token {
                 audiences,
                 inline,
                 vouch,
+                present,
                 rate_limit,
                 expires_in,
             } => {
@@ -140,6 +147,7 @@ impl Token {
                     audiences,
                     inline,
                     vouch,
+                    present,
                     rate_limit,
                     expire_time: None,
                 };
@@ -201,13 +209,14 @@ impl Policy {
                     service.list_policies(api::ListPoliciesRequest {}).await?.into_inner().policies;
                 out.result(json::list("policies", &policies), policy_table(&policies))
             }
-            Self::Set { name, false_accept_rate, max_age, least_evidence, positions } => {
+            Self::Set { name, false_accept_rate, max_age, least_evidence, positions, hold } => {
                 let policy = api::Policy {
                     name,
                     false_accept_rate,
                     max_age_seconds: max_age,
                     least_seconds: least_evidence,
                     positions,
+                    hold_seconds: hold.map(|hold| hold.as_secs_f64()),
                 };
                 let policy = service
                     .set_policy(api::SetPolicyRequest { policy: Some(policy) })
@@ -258,7 +267,7 @@ fn token_table(tokens: &[api::Token]) -> String {
             ..=3 => token.subjects.join(", "),
             count => format!("{count} subjects"),
         };
-        let permissions = [("inline", token.inline), ("vouch", token.vouch)]
+        let permissions = [("inline", token.inline), ("vouch", token.vouch), ("present", token.present)]
             .into_iter()
             .filter(|(_, held)| *held)
             .map(|(name, _)| name.to_owned());
@@ -271,14 +280,19 @@ fn token_table(tokens: &[api::Token]) -> String {
 
 fn policy_table(policies: &[api::Policy]) -> String {
     output::listing(
-        ["name", "false accept rate", "max age", "least evidence", "positions"],
+        ["name", "false accept rate", "max age", "least evidence", "positions", "hold"],
         policies,
         |policy| {
             let positions =
                 if policy.positions() == 0 { "as enrolled".into() } else { policy.positions().to_string() };
             let [age, least] =
                 [policy.max_age_seconds(), policy.least_seconds()].map(|seconds| format!("{seconds} s"));
-            [policy.name.clone(), policy.false_accept_rate().to_string(), age, least, positions]
+            let hold = if policy.hold_seconds() == 0.0 {
+                "none".into()
+            } else {
+                format!("{:.1} h", policy.hold_seconds() / 3600.0)
+            };
+            [policy.name.clone(), policy.false_accept_rate().to_string(), age, least, positions, hold]
         },
     )
 }

@@ -218,12 +218,15 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
     sections.extend(shown.model.as_ref().map(describe_model));
     if !shown.devices.is_empty() {
         sections.push(output::listing(
-            ["device", "last heard", "answer", "lockout"],
+            ["device", "last heard", "worn", "answer", "lockout"],
             &shown.devices,
             |device| {
-                let answer = device.answer.as_ref().map_or("-".into(), |answer| {
-                    format!("{} ({})", answer.decision().name(), answer.reason().name())
-                });
+                let answer = device.answer.as_ref().map_or("-".into(), brief);
+                let worn = match device.worn_since {
+                    Some(_) => format!("since {}", output::time(device.worn_since)),
+                    None if device.off => "no".into(),
+                    None => "cannot tell".into(),
+                };
                 let lockout = match (device.locked, device.locked_until) {
                     (true, None) => format!("locked until cleared, after {} failures", device.failures),
                     (true, until) => {
@@ -231,8 +234,15 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
                     }
                     (false, _) => format!("{} failures", device.failures),
                 };
-                [device.name.clone(), output::time(device.last_heard), answer, lockout]
+                [device.name.clone(), output::time(device.last_heard), worn, answer, lockout]
             },
+        ));
+    }
+    for device in shown.devices.iter().filter(|device| device.template_time.is_some()) {
+        sections.push(format!(
+            "{} has a template from the login at {}.",
+            device.name,
+            output::time(device.template_time)
         ));
     }
     let sensors = shown
@@ -268,4 +278,14 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
         ]
     }));
     sections.join("\n\n")
+}
+
+fn brief(answer: &api::Answer) -> String {
+    let note = match answer.since {
+        Some(_) => format!(" since {}", output::time(answer.since)),
+        None if answer.takeover => ", unanswered takeover".into(),
+        None if answer.unanswered_reject => ", unanswered reject".into(),
+        None => String::new(),
+    };
+    format!("{} ({}{note})", answer.decision().name(), answer.reason().name())
 }

@@ -178,7 +178,19 @@ async fn follow_confidence(subject: &str, client: &Client, out: Output) -> anyho
             if shown.as_ref().is_none_or(moved) {
                 let api::Answer { subject, device, decision, reason, confidence, .. } = answer.clone();
                 let time = Some(api::timestamp(jiff::Timestamp::now().as_microsecond()));
-                show(&api::Change { time, subject, device, decision, reason, confidence }, "", out)?;
+                show(
+                    &api::Change {
+                        time,
+                        subject,
+                        device,
+                        decision,
+                        reason,
+                        confidence,
+                        ..Default::default()
+                    },
+                    "",
+                    out,
+                )?;
             }
             shown = shown.filter(|last| last.decision == answer.decision && !moved(last)).or(Some(answer));
         }
@@ -198,14 +210,27 @@ fn show(change: &api::Change, cursor: &str, out: Output) -> anyhow::Result<()> {
         "{indent}{bar:░<10} {:.2}  {time}  {}  {}  {reason}",
         change.confidence, change.subject, change.device
     );
-    out.decision(value, change.decision(), text)
+    let note = match change.since {
+        Some(since) => format!(" since {}", output::time(Some(since))),
+        None if change.takeover => " after a takeover".to_owned(),
+        None => String::new(),
+    };
+    out.decision(value, change.decision(), text + &note)
 }
 
 /// An answer in a sentence or two, after its decision.
 pub fn explain(answer: &api::Answer) -> String {
     let meaning = match answer.reason() {
         Reason::Match => "the movement is the subject's",
-        Reason::Mismatch => "the movement is someone else's",
+        Reason::MatchesToday => "the movement is that of whoever signed in with this device today",
+        Reason::StillWorn => "the device has stayed on since it was surely on the subject",
+        Reason::NotWorn => "the device is off the body",
+        Reason::Mismatch if answer.takeover => {
+            "the movement is someone else's, on a device that the subject had today"
+        }
+        Reason::Mismatch => {
+            "the movement is not like the subject's; it may be someone else, or other clothes"
+        }
         Reason::Locked => "too many failures in a row; wait, or use `stridegate subject unlock`",
         Reason::Suspended => "an operator has suspended the subject",
         Reason::NoEvidence | Reason::Unspecified => {
@@ -237,6 +262,12 @@ pub fn explain(answer: &api::Answer) -> String {
             "\n{:.0} s of evidence{from}, {age:.0} s old; model version {}.",
             answer.evidence_seconds, answer.model_version
         );
+    }
+    if answer.since.is_some() {
+        text += &format!("\nSince {}.", output::time(answer.since));
+    }
+    if answer.unanswered_reject && answer.decision() != Decision::Reject {
+        text += "\nAn earlier reject still stands, until a match, `vouch --present` or `subject unlock`.";
     }
     text
 }
