@@ -115,7 +115,12 @@ async fn only_a_vouched_device_is_learned_from_and_only_if_it_matches() {
     let (phone, watch) = (rig.device("phone"), rig.device("watch"));
     let vouch = async || {
         sso.enrollments()
-            .vouch(api::VouchRequest { subject: "alice".into(), device: "phone".into(), duration: None })
+            .vouch(api::VouchRequest {
+                subject: "alice".into(),
+                device: "phone".into(),
+                duration: None,
+                present: false,
+            })
             .await
     };
     let enrolled = async || {

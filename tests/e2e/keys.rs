@@ -61,6 +61,8 @@ async fn after_a_rotation_nothing_is_left_under_an_old_key() {
         .open_enrollment(api::OpenEnrollmentRequest { gateway: "admin".into(), ..replacing })
         .await
         .unwrap();
+    rig.walk(&rig.device("phone"), &person(1), 20.0).await;
+    rig.sign_in(&rig.admin, "phone").await.unwrap();
     rig.walk(&rig.device("phone"), &person(1), 10.0).await;
     let (held, clock) = (movement(&rig).await, rig.clock.clone());
     let site = rig.stop().await;
@@ -71,7 +73,7 @@ async fn after_a_rotation_nothing_is_left_under_an_old_key() {
     let old = sealed_values(&before);
     assert_eq!(
         old.iter().map(|(column, _)| column).collect::<HashSet<_>>().len(),
-        10,
+        13,
         "a column was not put to the test"
     );
     assert_eq!(sealed_values(&after).len(), old.len());

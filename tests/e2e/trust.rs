@@ -113,7 +113,8 @@ async fn policies_are_named_edited_and_limited_by_token() {
             false_accept_rate: shipped.false_accept_rate() as f32,
             max_age,
             least_seconds,
-            positions: None
+            positions: None,
+            ..Policy::default()
         }
     );
 

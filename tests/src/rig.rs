@@ -3,7 +3,12 @@
 use std::cell::Cell;
 
 use stridegate::{Client, Error, api, new_stream_id};
-use stridegate_engine::{Micros, SECOND, signal::Recording, simulate::Walker};
+use stridegate_engine::{
+    Micros, SECOND,
+    device::{Batch, Wear},
+    signal::Recording,
+    simulate::Walker,
+};
 use stridegate_server::{Clock, Server};
 
 use crate::{Site, opening};
@@ -24,6 +29,8 @@ pub struct Device {
     name: String,
     stream_id: String,
     sequence: Cell<u64>,
+    /// What it says in each batch.
+    pub wear: Cell<Wear>,
 }
 
 impl Rig {
@@ -96,6 +103,35 @@ impl Rig {
         device.send(&recording.ending_at(self.clock.now())).await
     }
 
+    /// A watch of alice's, put on now, on which `walker` has walked long enough for a hold.
+    pub async fn held_watch(&self, client: &Client, walker: &Walker) -> Device {
+        let watch = Device::new(client, "alice", "watch");
+        watch.wear.set(Wear::Since(self.clock.now()));
+        self.walk(&watch, walker, 40.0).await;
+        self.sit(&watch, 180).await;
+        assert_eq!(self.reason("watch").await, api::Reason::StillWorn);
+        watch
+    }
+
+    /// Lets time pass, with a heartbeat at least every five minutes and at its end.
+    pub async fn sit(&self, device: &Device, mut seconds: Micros) {
+        while seconds > 0 {
+            self.clock.step(seconds.min(300) * SECOND);
+            seconds -= 300;
+            device.client.send(device.heartbeat(self.clock.now())).await.unwrap();
+        }
+    }
+
+    pub async fn sign_in(&self, by: &Client, device: &str) -> Result<api::VouchResponse, Error> {
+        let request = api::VouchRequest {
+            subject: "alice".into(),
+            device: device.into(),
+            present: true,
+            duration: None,
+        };
+        Ok(by.enrollments().vouch(request).await?.into_inner())
+    }
+
     /// Lets time pass, and the server notice.
     pub async fn wait(&self, seconds: Micros) {
         self.clock.step(seconds * SECOND);
@@ -142,18 +178,29 @@ impl Device {
             name: name.into(),
             stream_id: new_stream_id(),
             sequence: Cell::new(0),
+            wear: Cell::default(),
         }
     }
 
     /// The stream's next batch.
     pub fn batch(&self, recording: &Recording) -> api::Batch {
-        api::Batch {
-            subject: self.subject.clone(),
-            device: self.name.clone(),
-            stream_id: self.stream_id.clone(),
-            sequence: self.sequence.replace(self.sequence.get() + 1),
-            samples: api::Recording::from(recording).samples,
-        }
+        self.batch_at(recording, 0)
+    }
+
+    pub fn heartbeat(&self, at: Micros) -> api::Batch {
+        self.batch_at(&Recording::default(), at)
+    }
+
+    fn batch_at(&self, recording: &Recording, wear_at: Micros) -> api::Batch {
+        let sequence = self.sequence.replace(self.sequence.get() + 1);
+        let batch = Batch {
+            stream: self.stream_id.clone(),
+            sequence,
+            samples: recording.clone(),
+            wear: self.wear.get(),
+            wear_at,
+        };
+        api::Batch::new(&self.subject, &self.name, &batch)
     }
 
     pub async fn send(&self, recording: &Recording) -> Result<api::Ack, Error> {
