@@ -95,6 +95,12 @@ async fn a_worn_device_keeps_its_walk_for_half_an_hour_and_loses_all_when_it_com
     assert!(vouched.has_template && vouched.has_hold);
     assert_eq!(rig.reason("watch").await, Reason::StillWorn);
 
+    rig.walk(&watch, &in_other_trousers(), 20.0).await;
+    assert_eq!(rig.reason("watch").await, Reason::MatchesToday);
+    watch.wear.set(Wear::Off);
+    rig.sit(&watch, 1).await;
+    assert_eq!(rig.reason("watch").await, Reason::NotWorn);
+
     watch.wear.set(Wear::Since(rig.clock.now()));
     rig.walk(&watch, &in_other_trousers(), 20.0).await;
     assert_eq!(rig.reason("watch").await, Reason::Mismatch);

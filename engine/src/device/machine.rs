@@ -201,7 +201,7 @@ impl Device {
     fn forget_wearer(&mut self) {
         let last =
             self.status.newest().map(|newest| self.status.answer_on_movement(&Policy::default(), newest));
-        if last.is_some_and(|last| last.reason == Reason::MatchesToday) {
+        if self.status.presence.today.is_some() && last.is_some_and(|last| last.reason != Reason::Mismatch) {
             // To the model alone that walk may look like a stranger's.
             self.evidence.windows.clear();
         }
