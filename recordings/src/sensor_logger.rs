@@ -18,7 +18,13 @@ pub struct Message {
     pub session_id: String,
     pub device_id: String,
     payload: Vec<Entry>,
+    #[serde(default, deserialize_with = "never_null")]
     wear: Option<WearEntry>,
+}
+
+/// `"wear": null` may be meant as off, so it must not pass for saying nothing.
+fn never_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<WearEntry>, D::Error> {
+    WearEntry::deserialize(json).map(Some)
 }
 
 /// The app sends none. It is for other senders of this format. Times are nanoseconds since 1970.

@@ -106,7 +106,7 @@ pub enum Policy {
         /// Positions that must agree; 0 means two where two were enrolled together
         #[arg(long, value_name = "N")]
         positions: Option<u32>,
-        /// How long a device that stays worn is accepted, such as 12h; 0s for not at all
+        /// How long a device that stays worn is accepted, such as 12h, up to 24h; 0s for not at all
         #[arg(long, value_name = "LENGTH", value_parser = output::duration)]
         hold: Option<Duration>,
     },
@@ -290,7 +290,7 @@ fn policy_table(policies: &[api::Policy]) -> String {
             let hold = if policy.hold_seconds() == 0.0 {
                 "none".into()
             } else {
-                format!("{:.1} h", policy.hold_seconds() / 3600.0)
+                format!("{:#}", jiff::SignedDuration::from_secs_f64(policy.hold_seconds()))
             };
             [policy.name.clone(), policy.false_accept_rate().to_string(), age, least, positions, hold]
         },

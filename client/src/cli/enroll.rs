@@ -338,9 +338,9 @@ impl Vouch {
         let vouched = client.enrollments().vouch(request).await?.into_inner();
         if self.present {
             let hold = if vouched.has_hold {
-                "It is accepted while it stays worn."
+                "The device has a hold, for as long as it stays worn and a policy allows."
             } else {
-                "It has no hold, as it has not lately said that it is worn."
+                "The device has no hold, as it has not lately said that it is worn."
             };
             let template = if vouched.has_template {
                 "It has a template for today."

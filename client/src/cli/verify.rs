@@ -237,7 +237,7 @@ pub fn explain(answer: &api::Answer) -> String {
             "nothing has been streamed since the model last changed, or not from that device"
         }
         Reason::NoMovement => "the samples hold no recent walking",
-        Reason::TooOld => "the last walking is too old; have them walk",
+        Reason::TooOld => "the last walking is too old; have them walk, or name a device that has a hold",
         Reason::TooLittle => "a few more seconds of walking are needed",
         Reason::Uncertain => {
             "the movement is neither like nor unlike enough; more walking, or more enrollment, may settle it"

@@ -126,7 +126,7 @@ fn check(batch: &Batch, now: Micros) -> Result<()> {
         Err(Error::FromTheFuture(seconds(end - now)))
     } else if start < 365 * DAY {
         Err(Error::BadSamples(
-            "a time of the samples or of wear is not set, or not in microseconds since 1970".into(),
+            "a time of the samples or of wear is before 1971; it is not set, or in the wrong unit".into(),
         ))
     } else {
         Ok(())
