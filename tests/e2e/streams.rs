@@ -73,7 +73,7 @@ async fn bad_batches_are_refused_by_cause_and_the_stream_goes_on() {
         (|batch| batch.samples[0].y.truncate(5), "BAD_SAMPLES", "same number"),
         (|batch| batch.samples[0].rate_hz = 1e6, "BAD_SAMPLES", "12-500 Hz"),
         (|batch| batch.samples[0].unit = 0, "BAD_SAMPLES", "unit"),
-        (|batch| batch.samples[0].start_unix_micros = 0, "BAD_SAMPLES", "1970"),
+        (|batch| batch.samples[0].start_unix_micros = 0, "BAD_SAMPLES", "before 1971"),
         (|batch| batch.samples.push(batch.samples[0].clone()), "BAD_SAMPLES", "twice"),
         (
             |batch| batch.samples = api::Recording::from(&person(1).walk(0.0..90.0)).samples,
