@@ -42,6 +42,22 @@ impl Update {
     }
 }
 
+/// Reads, changes and commits with `attempt` until nothing else has changed the subject meanwhile.
+pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    for _ in 0..TRIES {
+        match attempt().await {
+            Err(Error::Conflict) => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Error::Conflict)
+}
+
+/// Fails with a conflict if `update` is outdated.
+pub async fn commit_one(store: &Store, update: Update) -> Result<()> {
+    if commit(store, vec![update]).await?.is_empty() { Ok(()) } else { Err(Error::Conflict) }
+}
+
 /// Commits `updates` together, and returns the subjects whose update was left out as outdated.
 pub async fn commit(store: &Store, mut updates: Vec<Update>) -> Result<HashSet<i64>> {
     updates.retain(|update| !update.rows.is_empty());

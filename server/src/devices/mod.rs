@@ -5,6 +5,6 @@ mod commit;
 mod open;
 mod sealing;
 
-pub use commit::{TRIES, Update, commit};
+pub use commit::{TRIES, Update, commit, commit_one, retrying};
 pub use open::{OpenDevice, OpenDevices, Others};
 pub use sealing::{open_device, open_status, others_lockout, situation};

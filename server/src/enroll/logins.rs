@@ -9,7 +9,7 @@ use crate::{
     audit::Entry,
     auth::{Access, Grant, may},
     clock::Clock,
-    devices::{self, OpenDevices, TRIES, Update},
+    devices::{self, OpenDevices, Update},
     error::{Error, Result},
     store::{self, Store, changes::Change, devices::DeviceAddress},
     vault::MasterKey,
@@ -61,21 +61,15 @@ impl Logins {
         let too_soon =
             |wait: governor::NotUntil<_>| Error::TooManyLogins(wait.wait_time_from(self.rates.clock().now()));
         self.rates.check_key(&status.subject.id).map_err(too_soon)?;
-        for _ in 0..TRIES {
-            if let Some(signed_in) = self.try_once(by, status.subject.id, &address).await? {
-                return Ok(signed_in);
-            }
-        }
-        Err(Error::Conflict)
+        devices::retrying(|| self.try_once(by, status.subject.id, &address)).await
     }
 
-    /// None if one of the subject's devices changed meanwhile.
     async fn try_once(
         &self,
         by: &Grant<may::VouchPresent>,
         subject: i64,
         address: &DeviceAddress,
-    ) -> Result<Option<SignedIn>> {
+    ) -> Result<SignedIn> {
         let mut read = store::devices::read(&mut *self.store.connection().await?, &[address]).await?;
         let own = read
             .subjects
@@ -110,8 +104,7 @@ impl Logins {
         let detail =
             format!("{}, hold {}, template {}", address.name, signed_in.has_hold, signed_in.has_template);
         let audit = vec![Entry::on_subject(now, &by.name, "vouch.present", &own.subject).with(detail)];
-        let outdated =
-            devices::commit(&self.store, vec![Update { changes, audit, ..devices.seal()? }]).await?;
-        Ok(outdated.is_empty().then_some(signed_in))
+        devices::commit_one(&self.store, Update { changes, audit, ..devices.seal()? }).await?;
+        Ok(signed_in)
     }
 }

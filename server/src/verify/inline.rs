@@ -15,7 +15,7 @@ use crate::{
     audit::Entry,
     auth::{Grant, may, quotas::SampleRoom},
     clock::Clock,
-    devices::{self, OpenDevices, TRIES, Update},
+    devices::{self, OpenDevices, Update},
     error::{Error, Result},
     models::{LoadedModel, Models},
     scope::InScope,
@@ -82,13 +82,7 @@ impl InlineVerifier {
             policy,
             caller: by.name.clone(),
         });
-        for _ in 0..TRIES {
-            match self.try_once(&status.subject, probe.clone()).await {
-                Err(Error::Conflict) => {}
-                verdict => return verdict,
-            }
-        }
-        Err(Error::Conflict)
+        devices::retrying(|| self.try_once(&status.subject, probe.clone())).await
     }
 
     async fn try_once(&self, subject: &SubjectRow, probe: Arc<Probe>) -> Result<Verdict> {
@@ -102,11 +96,8 @@ impl InlineVerifier {
 
         let (verdict, update) =
             self.processors.run(move || probe.judge(&own, &key, &loaded, &matcher, now)).await??;
-        if devices::commit(&self.store, vec![update]).await?.is_empty() {
-            Ok(verdict)
-        } else {
-            Err(Error::Conflict)
-        }
+        devices::commit_one(&self.store, update).await?;
+        Ok(verdict)
     }
 }
 
