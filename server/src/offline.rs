@@ -19,6 +19,7 @@ use crate::{
     store::{
         self, Db,
         format::{self, Place},
+        subject_keys::{KeyPages, KeyRow},
     },
     vault::MasterKey,
 };
@@ -74,13 +75,10 @@ pub async fn rotate_master_key(storage: &Storage, new_file: &Path) -> anyhow::Re
 async fn rewrap_all(db: &mut Db, old: &MasterKey, new: &MasterKey) -> anyhow::Result<()> {
     let rewrap = |place, wrapped: &[u8]| new.wrap(place, &old.unwrap(place, wrapped)?);
     store::settings::replace_key_check(db, &new.new_check()?).await?;
-    let mut after = 0;
-    loop {
-        let mut page = store::subject_keys::wrapped(db, after).await?;
-        let Some((last, _)) = page.last() else { break };
-        after = *last;
-        for (subject, key) in &mut page {
-            *key = rewrap(Place::SubjectKey { subject: *subject }, key)?;
+    let mut pages = KeyPages::default();
+    while let Some(mut page) = pages.next(db).await? {
+        for key in &mut page {
+            key.wrapped = rewrap(Place::SubjectKey { subject: key.subject }, &key.wrapped)?;
         }
         store::subject_keys::rewrap(db, &page, keys::MOST_WRITES).await?;
     }
@@ -143,12 +141,9 @@ async fn open_all(db: &mut Db, master: &MasterKey) -> anyhow::Result<()> {
     for key in store::signing_keys::all(db).await? {
         master.unwrap(Place::SigningKey { id: &key.id }, &key.private_key)?;
     }
-    let mut after = 0;
-    loop {
-        let page = store::subject_keys::wrapped(db, after).await?;
-        let Some((last, _)) = page.last() else { return Ok(()) };
-        after = *last;
-        for (subject, wrapped) in page {
+    let mut pages = KeyPages::default();
+    while let Some(page) = pages.next(db).await? {
+        for KeyRow { subject, wrapped, .. } in page {
             let key = master.subject_key(subject, &wrapped)?;
             for value in store::sealed::all(db, subject).await? {
                 ensure!(
@@ -158,6 +153,7 @@ async fn open_all(db: &mut Db, master: &MasterKey) -> anyhow::Result<()> {
             }
         }
     }
+    Ok(())
 }
 
 /// Makes the secrets that a deployment with TLS and its own Postgres needs, and keeps those that exist.

@@ -4,7 +4,7 @@ use crate::{
     audit::{self, Entry},
     clock::Clock,
     error::{Error, Result},
-    store::{self, Lock, Store},
+    store::{self, Lock, Store, subject_keys::KeyPages},
     vault::MasterKey,
 };
 
@@ -54,15 +54,12 @@ pub async fn replace(
 
 /// Replaces every key that has had its writes. One that fails does not hold up the others.
 pub async fn replace_due(store: &Store, master: &MasterKey, actor: &str, clock: &Clock) -> Result<()> {
-    let (mut after, mut outcome) = (0, Ok(()));
+    let (mut pages, mut outcome) = (KeyPages::default(), Ok(()));
     loop {
-        let page = store::subject_keys::writes(&mut *store.connection().await?, after).await?;
-        let Some((last, _)) = page.last() else { return outcome };
-        after = *last;
-        for (subject, writes) in page {
-            if writes >= MOST_WRITES {
-                outcome = outcome.and(replace(store, master, subject, actor, clock).await);
-            }
+        // The connection must be free again before a key is replaced.
+        let Some(page) = pages.next(&mut *store.connection().await?).await? else { return outcome };
+        for key in page.iter().filter(|key| key.writes >= MOST_WRITES) {
+            outcome = outcome.and(replace(store, master, key.subject, actor, clock).await);
         }
     }
 }

@@ -7,29 +7,41 @@ use super::{Db, Result, column, devices, subjects::SubjectRow};
 
 const PAGE: i64 = 1000;
 
-/// A page of the subjects whose id is above `after`, each with their wrapped key.
-pub async fn wrapped(db: &mut Db, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
-    let query = sqlx::query_as("SELECT id, wrapped_key FROM subjects WHERE id > $1 ORDER BY id LIMIT $2");
-    query.bind(after).bind(PAGE).fetch_all(db).await
+#[derive(sqlx::FromRow)]
+pub struct KeyRow {
+    pub subject: i64,
+    pub wrapped: Vec<u8>,
+    pub writes: i64,
 }
 
-/// The same, each with the writes under their key.
-pub async fn writes(db: &mut Db, after: i64) -> Result<Vec<(i64, i64)>> {
-    let query = sqlx::query_as(
-        "SELECT id, key_writes_offset + (SELECT coalesce(sum(revision), 0)::bigint FROM devices WHERE subject = id)
-         FROM subjects WHERE id > $1 ORDER BY id LIMIT $2",
-    );
-    query.bind(after).bind(PAGE).fetch_all(db).await
+/// Goes through the keys of all subjects.
+#[derive(Default)]
+pub struct KeyPages {
+    after: i64,
+}
+
+impl KeyPages {
+    pub async fn next(&mut self, db: &mut Db) -> Result<Option<Vec<KeyRow>>> {
+        let query = sqlx::query_as(
+            "SELECT id AS subject, wrapped_key AS wrapped,
+                 key_writes_offset + (SELECT coalesce(sum(revision), 0)::bigint FROM devices WHERE subject = id) AS writes
+             FROM subjects WHERE id > $1 ORDER BY id LIMIT $2",
+        );
+        let page: Vec<KeyRow> = query.bind(self.after).bind(PAGE).fetch_all(db).await?;
+        let Some(last) = page.last() else { return Ok(None) };
+        self.after = last.subject;
+        Ok(Some(page))
+    }
 }
 
 /// Stores the same keys under another master key, and adds `writes` to the count of each.
-pub async fn rewrap(db: &mut Db, keys: &[(i64, Vec<u8>)], writes: i64) -> Result<()> {
+pub async fn rewrap(db: &mut Db, keys: &[KeyRow], writes: i64) -> Result<()> {
     sqlx::query(
         "UPDATE subjects s SET wrapped_key = k.key, key_writes_offset = key_writes_offset + $3
          FROM unnest($1, $2) k (id, key) WHERE s.id = k.id",
     )
-    .bind(column(keys, |(id, _)| *id))
-    .bind(column(keys, |(_, key)| &key[..]))
+    .bind(column(keys, |key| key.subject))
+    .bind(column(keys, |key| &key.wrapped[..]))
     .bind(writes)
     .execute(db)
     .await
