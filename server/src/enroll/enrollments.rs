@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use stridegate_engine::{
-    DAY, Micros,
     matching::{MOST_SAMPLES, Method},
     population::Population,
     signal::Recording,
@@ -26,9 +25,6 @@ use crate::{
     vault::MasterKey,
     workers::Processors,
 };
-
-/// An enrollment that is not finished in this time is abandoned.
-pub(super) const LIFETIME: Micros = DAY;
 
 type Operator = Grant<may::Operate>;
 
@@ -87,16 +83,11 @@ impl Enrollments {
             store::enrollments::delete(&mut tx, &open).await?;
         }
         let row = EnrollmentRow {
-            subject: subject.id,
-            id: text::unique_id(),
-            opened_by: by.name.clone(),
-            opened_at: now,
-            expires_at: now + LIFETIME,
             adds: new.mode == Mode::Add,
             consent: new.consent,
             method: new.method,
             gateway: new.gateway,
-            ..EnrollmentRow::default()
+            ..EnrollmentRow::new(subject.id, &by.name, now)
         };
         store::enrollments::insert(&mut tx, &row).await?;
         let entry = Entry::on_subject(now, &by.name, "enrollment.open", &subject)

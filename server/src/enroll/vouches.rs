@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use stridegate_engine::{MINUTE, Micros, SECOND};
 
-use super::{
-    enrollments::{LIFETIME, already_open},
-    finisher::Finisher,
-};
+use super::{enrollments::already_open, finisher::Finisher};
 use crate::{
     audit::{self, Entry, SERVER},
     auth::{Grant, may},
@@ -58,17 +55,12 @@ impl Vouches {
             None => {}
         }
         let row = EnrollmentRow {
-            subject: subject.id,
-            id: text::unique_id(),
-            opened_by: by.name.clone(),
-            opened_at: now,
-            expires_at: now + LIFETIME,
             adds: true,
             gateway: device.gateway.clone(),
             device: Some(device.device.clone()),
             closes_at: Some(end),
             pending: true,
-            ..EnrollmentRow::default()
+            ..EnrollmentRow::new(subject.id, &by.name, now)
         };
         store::enrollments::insert(&mut tx, &row).await?;
         audit::record(&mut tx, Entry::on_subject(now, &by.name, "vouch", subject).with(device.to_string()))

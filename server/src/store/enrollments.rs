@@ -1,8 +1,11 @@
 //! Open enrollments, and the samples that they have gathered.
 
-use stridegate_engine::Micros;
+use stridegate_engine::{DAY, Micros};
 
 use super::{Db, Result, sealed::Sealed};
+
+/// An enrollment that is not finished in this time is abandoned.
+const LIFETIME: Micros = DAY;
 
 #[derive(Clone, Debug, Default, serde::Serialize, sqlx::FromRow)]
 pub struct EnrollmentRow {
@@ -23,6 +26,19 @@ pub struct EnrollmentRow {
     pub dropped: i64,
     /// Why a vouch waits for an operator.
     pub held_because: String,
+}
+
+impl EnrollmentRow {
+    pub fn new(subject: i64, opened_by: &str, now: Micros) -> Self {
+        Self {
+            subject,
+            id: crate::text::unique_id(),
+            opened_by: opened_by.to_owned(),
+            opened_at: now,
+            expires_at: now + LIFETIME,
+            ..Self::default()
+        }
+    }
 }
 
 /// Samples on their way into an enrollment.
