@@ -137,8 +137,7 @@ impl Device {
         self.catch_up(situation);
         // All that a device has of logins is one voucher's, and goes when they are revoked.
         if self.vouched_by != voucher {
-            self.today = None;
-            self.status.presence.today = None;
+            self.forget_today();
             self.vouched_by = voucher.to_owned();
         }
         let walk = std::mem::take(&mut self.last_walk);
@@ -192,8 +191,7 @@ impl Device {
         }
         let signed_in_at = self.status.presence.today.as_ref().map(|today| today.signed_in_at);
         if self.today.is_none() || signed_in_at.is_none_or(|at| situation.now - at >= TODAY_LASTS) {
-            self.today = None;
-            self.status.presence.today = None;
+            self.forget_today();
         }
     }
 
@@ -209,9 +207,13 @@ impl Device {
         self.status.summary = None;
         self.status.presence.end_hold();
         self.status.presence.matching = None;
-        self.status.presence.today = None;
-        self.today = None;
+        self.forget_today();
         self.last_walk = LastWalk::default();
+    }
+
+    fn forget_today(&mut self) {
+        self.today = None;
+        self.status.presence.today = None;
     }
 
     fn forget_evidence(&mut self) {
@@ -283,7 +285,7 @@ impl Device {
         let has_windows = seen.by_model.has_windows() || seen.with_today.has_windows();
         let mut is_misplaced = absorb(&mut self.evidence, seen.by_model, is_in_order, situation.now);
         if let Some(today) = &mut self.today {
-            is_misplaced = absorb(&mut today.evidence, seen.with_today, is_in_order, situation.now);
+            is_misplaced |= absorb(&mut today.evidence, seen.with_today, is_in_order, situation.now);
         }
         if is_misplaced {
             self.status.presence.end_hold();

@@ -89,14 +89,12 @@ impl Observation {
 
     /// The seconds that were scored, at the position that has most.
     pub(super) fn seconds(&self) -> f32 {
-        let spans = self.windows.iter().map(|window| (window.position, Micros::from(window.fresh) * TICK));
-        crate::seconds(spans.into_grouping_map().sum().into_values().max().unwrap_or(0))
+        scored_seconds(self.windows.iter())
     }
 
     /// The same of the activities and paces that were enrolled.
     pub(crate) fn comparable_seconds(&self) -> f32 {
-        let windows = self.windows.iter().filter(|window| window.familiar).cloned().collect();
-        Self { windows, ..Self::default() }.seconds()
+        scored_seconds(self.windows.iter().filter(|window| window.familiar))
     }
 
     pub(crate) fn has_windows(&self) -> bool {
@@ -207,4 +205,9 @@ impl Evidence {
             self.windows.insert(index, ScoredWindow { fresh, ..window });
         }
     }
+}
+
+fn scored_seconds<'a>(windows: impl Iterator<Item = &'a ScoredWindow>) -> f32 {
+    let spans = windows.map(|window| (window.position, Micros::from(window.fresh) * TICK));
+    crate::seconds(spans.into_grouping_map().sum().into_values().max().unwrap_or(0))
 }
