@@ -67,6 +67,7 @@ pub struct OpenStream {
 pub struct SensorReport {
     pub position: Position,
     pub rate: f32,
+    pub gyro_rate: Option<f32>,
     pub clipped_share: f32,
     pub last_sample: Micros,
 }
@@ -322,6 +323,7 @@ impl Device {
             self.sensors.push(SensorReport {
                 position: track.position(),
                 rate: track.rate(),
+                gyro_rate: track.gyro_rate(),
                 clipped_share: track.clipped_share(),
                 last_sample: track.end(),
             });

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    resample::Resampler,
+    grid::Grid,
+    recording::Recording,
     run::{RATE, Run},
-    track::{Recording, Track},
+    track::Track,
 };
 use crate::Position;
 
@@ -77,7 +78,7 @@ impl From<&Recording> for Take {
     fn from(recording: &Recording) -> Self {
         let resampled = |track: &Track| {
             let mut runs = Vec::new();
-            Resampler::default().push(recording.start(), track.samples(), &mut runs);
+            Grid::default().push(recording.start(), track, &mut runs);
             (track.position(), runs)
         };
         Self {

@@ -26,14 +26,10 @@ const LATEST: Micros = 1 << 56;
 /// One position's samples: at least one, all finite, in order of time, at a supported rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Track {
-    position: Position,
-    samples: Vec<Sample>,
-}
-
-/// Tracks of different positions on one clock.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Recording {
-    tracks: Vec<Track>,
+    pub(super) position: Position,
+    pub(super) samples: Vec<Sample>,
+    /// On the same axes and clock, at times of its own. Empty if there is no gyroscope.
+    pub(super) gyro: Vec<Sample>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -42,7 +38,7 @@ pub enum BadSamples {
     Empty(Position),
     #[error("{0}: sample {1} is NaN or infinite")]
     NotFinite(Position, usize),
-    #[error("{0}: sample {1} is over {LARGEST_VALUE} m/s²; check the unit")]
+    #[error("{0}: sample {1} is beyond any sensor's range; check the unit")]
     TooLarge(Position, usize),
     #[error("{0}: the time of sample {1} is out of range; check its unit")]
     TimeOutOfRange(Position, usize),
@@ -52,6 +48,10 @@ pub enum BadSamples {
     Rate(Position, f32),
     #[error("{0} is given twice")]
     RepeatedPosition(Position),
+    #[error("the gyroscope at {0}")]
+    Gyro(Box<Self>),
+    #[error("the gyroscope at {0} has no sample within a second of the accelerometer's; they need one clock")]
+    GyroApart(Position),
 }
 
 impl Track {
@@ -72,14 +72,35 @@ impl Track {
             }
         }
         put_in_order(&mut samples);
-        let track = Self { position, samples };
+        let track = Self::restored(position, samples, Vec::new());
         track.check_rate()?;
         Ok(track)
     }
 
+    /// Adds rates of turn, which are checked and mended as the samples were. Those far from any are dropped.
+    pub fn with_gyro(self, rates: Vec<Sample>) -> Result<Self, BadSamples> {
+        if rates.is_empty() {
+            return Ok(self);
+        }
+        let checked = Self::new(self.position, rates).map_err(|why| BadSamples::Gyro(Box::new(why)))?;
+        let near = checked
+            .slice(self.start() - SECOND..self.end() + SECOND)
+            .ok_or(BadSamples::GyroApart(self.position))?;
+        Ok(Self { gyro: near.samples, ..self })
+    }
+
     /// From the samples of an earlier track, which need no second check.
-    pub fn restored(position: Position, samples: Vec<Sample>) -> Self {
-        Self { position, samples }
+    pub fn restored(position: Position, samples: Vec<Sample>, gyro: Vec<Sample>) -> Self {
+        Self { position, samples, gyro }
+    }
+
+    pub fn gyro(&self) -> &[Sample] {
+        &self.gyro
+    }
+
+    /// The gyroscope's samples a second, if there is one.
+    pub fn gyro_rate(&self) -> Option<f32> {
+        (!self.gyro.is_empty()).then(|| rate_of(self.gyro.iter()))
     }
 
     pub fn position(&self) -> Position {
@@ -125,9 +146,12 @@ impl Track {
 
     /// The samples within `span`, if there are any.
     pub fn slice(&self, span: Range<Micros>) -> Option<Self> {
-        let index = |at| self.samples.partition_point(|sample| sample.at < at);
-        let samples = self.samples.get(index(span.start)..index(span.end))?;
-        (!samples.is_empty()).then(|| Self { position: self.position, samples: samples.to_vec() })
+        let within = |samples: &[Sample]| {
+            let index = |at| samples.partition_point(|sample| sample.at < at);
+            samples.get(index(span.start)..index(span.end)).unwrap_or_default().to_vec()
+        };
+        let samples = within(&self.samples);
+        (!samples.is_empty()).then(|| Self::restored(self.position, samples, within(&self.gyro)))
     }
 
     fn check_rate(&self) -> Result<(), BadSamples> {
@@ -151,117 +175,4 @@ fn rate_of<'a>(samples: impl Iterator<Item = &'a Sample>) -> f32 {
         }
     }
     if time == 0 { 0.0 } else { count as f32 / seconds(time) }
-}
-
-impl Recording {
-    pub fn new(mut tracks: Vec<Track>) -> Result<Self, BadSamples> {
-        tracks.sort_by_key(Track::position);
-        match tracks.windows(2).find(|pair| pair[0].position == pair[1].position) {
-            Some(pair) => Err(BadSamples::RepeatedPosition(pair[0].position)),
-            None => Ok(Self { tracks }),
-        }
-    }
-
-    pub fn tracks(&self) -> &[Track] {
-        &self.tracks
-    }
-
-    /// Over all tracks.
-    pub fn sample_count(&self) -> usize {
-        self.tracks.iter().map(|track| track.samples.len()).sum()
-    }
-
-    pub fn positions(&self) -> impl Iterator<Item = Position> + Clone + '_ {
-        self.tracks.iter().map(Track::position)
-    }
-
-    pub fn start(&self) -> Micros {
-        self.tracks.iter().map(Track::start).min().unwrap_or(0)
-    }
-
-    pub fn end(&self) -> Micros {
-        self.tracks.iter().map(Track::end).max().unwrap_or(0)
-    }
-
-    /// The samples within `span`. Tracks with none there are left out.
-    pub fn slice(&self, span: Range<Micros>) -> Self {
-        Self { tracks: self.tracks.iter().filter_map(|track| track.slice(span.clone())).collect() }
-    }
-
-    /// Consecutive slices, each spanning less than `length`. Gaps yield none.
-    pub fn pieces(&self, length: Micros) -> impl Iterator<Item = Self> + '_ {
-        let mut from = Micros::MIN;
-        std::iter::from_fn(move || {
-            let next = |track: &Track| {
-                let index = track.samples.partition_point(|sample| sample.at < from);
-                track.samples.get(index).map(|sample| sample.at)
-            };
-            let start = self.tracks.iter().filter_map(next).min()?;
-            from = start + length;
-            Some(self.slice(start..from))
-        })
-    }
-
-    /// The slices between the gaps that all tracks share.
-    pub fn stretches(&self) -> impl Iterator<Item = Self> + '_ {
-        let times = self.tracks.iter().map(|track| track.samples.iter().map(|sample| sample.at)).kmerge();
-        let spans = times
-            .map(|at| (at, at))
-            .coalesce(|a, b| if b.0 - a.1 <= LONGEST_STEP { Ok((a.0, b.1)) } else { Err((a, b)) });
-        spans.map(|(first, last)| self.slice(first..last + 1))
-    }
-
-    /// Only the tracks whose position `keep` allows.
-    pub fn only(&self, keep: impl Fn(Position) -> bool) -> Self {
-        Self { tracks: self.tracks.iter().filter(|track| keep(track.position)).cloned().collect() }
-    }
-
-    /// The same recording, moved in time to start at `start`.
-    pub fn starting_at(mut self, start: Micros) -> Self {
-        let shift = start - self.start();
-        for sample in self.tracks.iter_mut().flat_map(|track| &mut track.samples) {
-            sample.at += shift;
-        }
-        self
-    }
-
-    /// The same recording, moved in time to end at `end`.
-    pub fn ending_at(self, end: Micros) -> Self {
-        let length = self.end() - self.start();
-        self.starting_at(end - length)
-    }
-
-    /// Whether every track of `later` reaches past its position's end here.
-    pub fn is_continued_by(&self, later: &Self) -> bool {
-        let goes_on = |track: &Track| {
-            self.tracks.iter().all(|own| {
-                own.position != track.position
-                    || track.end() > own.end() && track.start() > own.end() - SECOND
-            })
-        };
-        later.tracks.iter().all(goes_on)
-    }
-
-    /// Adds the samples of `later` that do not go back in time.
-    pub fn extend(&mut self, later: Self) {
-        for track in later.tracks {
-            match self.tracks.binary_search_by_key(&track.position, Track::position) {
-                Err(index) => self.tracks.insert(index, track),
-                Ok(index) => {
-                    let end = self.tracks[index].end();
-                    let fresh = track.samples.into_iter().filter(|sample| sample.at >= end);
-                    self.tracks[index].samples.extend(fresh);
-                }
-            }
-        }
-    }
-
-    /// Separate recordings played one after the other, with a gap between them.
-    pub fn in_sequence(recordings: impl IntoIterator<Item = Self>) -> Self {
-        let join = |mut all: Self, next: Self| {
-            all.extend(next.starting_at(all.end() + 2 * LONGEST_STEP));
-            all
-        };
-        recordings.into_iter().reduce(join).unwrap_or_default()
-    }
 }

@@ -1,4 +1,4 @@
-//! Units of acceleration.
+//! Units of acceleration, and of rates of turn.
 
 use std::{fmt, str::FromStr};
 
@@ -45,5 +45,43 @@ impl FromStr for Unit {
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["m/s2", "g", "mg"][*self as usize])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GyroUnit {
+    RadiansPerSecond,
+    DegreesPerSecond,
+}
+
+impl GyroUnit {
+    pub fn in_radians_per_second(self) -> f32 {
+        match self {
+            Self::RadiansPerSecond => 1.0,
+            Self::DegreesPerSecond => 1f32.to_radians(),
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let letters: String = name.replace('°', "deg").chars().filter(char::is_ascii_alphabetic).collect();
+        match letters.to_ascii_lowercase().as_str() {
+            "rads" | "radsec" | "radps" | "radianss" => Some(Self::RadiansPerSecond),
+            "degs" | "degsec" | "degps" | "degreess" | "dps" => Some(Self::DegreesPerSecond),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for GyroUnit {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::named(name).ok_or("use rad/s or deg/s")
+    }
+}
+
+impl fmt::Display for GyroUnit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["rad/s", "deg/s"][*self as usize])
     }
 }
