@@ -14,6 +14,7 @@
 pub mod device;
 mod lanes;
 pub mod matching;
+mod network;
 pub mod population;
 mod position;
 pub mod signal;

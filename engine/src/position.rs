@@ -97,6 +97,10 @@ impl BodyPart {
         matches!(self, Self::UpperArm | Self::Wrist)
     }
 
+    pub(crate) fn is_lower_leg(self) -> bool {
+        matches!(self, Self::Shin | Self::Ankle | Self::Foot)
+    }
+
     pub(crate) fn is_trunk(self) -> bool {
         matches!(self, Self::Head | Self::Chest | Self::Back | Self::Waist)
     }
