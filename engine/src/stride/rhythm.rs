@@ -16,19 +16,23 @@ const STILL: f32 = 0.5;
 /// Below this correlation from one stride to the next there is no rhythm.
 const LEAST_REGULARITY: f32 = 0.2;
 
-/// Stride periods that are searched, in ticks: 0.56 s to 1.76 s.
+/// Stride periods that are searched, in ticks: 0.56 s to 2.08 s.
 const SHORTEST_RUNNING: f32 = 28.0;
 const SHORTEST_WALKING: f32 = 37.0;
 const LONGEST: usize = 88;
+const LONGEST_STROLLING: usize = 104;
 
 /// Gentler movement is no run, so a short period in it is a step and not a stride.
 const RUNNING_VIGOUR: f32 = 5.0;
+
+/// Harder movement is no stroll, so a long period in it is two strides.
+const STROLLING_VIGOUR: f32 = 2.3;
 
 /// A period is a multiple of the true one if a fraction of it correlates nearly as well.
 const NEARLY: f32 = 0.85;
 
 const FIRST_LAG: usize = 12;
-const LAG_GROUPS: usize = (LONGEST + 2 - FIRST_LAG).div_ceil(WIDTH);
+const LAG_GROUPS: usize = (LONGEST_STROLLING + 2 - FIRST_LAG).div_ceil(WIDTH);
 const LAGS: usize = LAG_GROUPS * WIDTH;
 const PADDED: usize = GROUPS * WIDTH + FIRST_LAG + LAGS;
 
@@ -56,13 +60,18 @@ struct Peak {
 }
 
 impl Pace {
-    /// Whether strides at the two paces can be compared.
+    /// Whether one walk may have both.
     pub(crate) fn is_near(self, other: Self) -> bool {
-        // Of the logarithm of their ratio.
-        const PERIOD: f32 = 0.22;
-        const VIGOUR: f32 = 0.7;
-        let within = |a: f32, b: f32, limit: f32| a.max(b) < a.min(b) * limit.exp();
-        within(self.period, other.period, PERIOD) && within(self.vigour, other.vigour, VIGOUR)
+        self.period_gap(other) < 0.22 && self.vigour_gap(other) < 0.7
+    }
+
+    /// The logarithm of the longer period over the shorter.
+    pub(crate) fn period_gap(self, other: Self) -> f32 {
+        (self.period / other.period).ln().abs()
+    }
+
+    pub(crate) fn vigour_gap(self, other: Self) -> f32 {
+        (self.vigour / other.vigour).ln().abs()
     }
 }
 
@@ -70,12 +79,13 @@ impl Rhythm {
     pub fn of(window: &Window) -> Option<Self> {
         let (vigour, correlation) = autocorrelation(window)?;
         let shortest = if vigour > RUNNING_VIGOUR { SHORTEST_RUNNING } else { SHORTEST_WALKING };
+        let longest = if vigour < STROLLING_VIGOUR { LONGEST_STROLLING } else { LONGEST };
         let highest = |lags: std::ops::Range<f32>| {
-            (lags.start.max(shortest) as usize..(lags.end as usize).min(LONGEST) + 1)
+            (lags.start.max(shortest) as usize..(lags.end as usize).min(longest) + 1)
                 .filter_map(|lag| peak_at(&correlation, lag))
                 .max_by(|a, b| a.height.total_cmp(&b.height))
         };
-        let mut stride = highest(0.0..LONGEST as f32)?;
+        let mut stride = highest(0.0..longest as f32)?;
         for multiple in [3.0, 2.0] {
             let lag = stride.lag / multiple;
             let shorter = highest(lag - 2.0..lag + 3.0);
