@@ -101,21 +101,11 @@ impl Lanes {
 
     #[inline(always)]
     pub fn sum(self) -> f32 {
-        self.reduce(|a, b| a + b)
-    }
-
-    #[inline(always)]
-    pub fn least(self) -> f32 {
-        self.reduce(|a, b| if a < b { a } else { b })
-    }
-
-    #[inline(always)]
-    fn reduce(self, join: impl Fn(f32, f32) -> f32) -> f32 {
         // Seen through, the halving below would make the compiler narrow all that leads up to it.
         let whole = black_box(self).0;
-        let half: [f32; 8] = array::from_fn(|i| join(whole[i], whole[i + 8]));
-        let quarter: [f32; 4] = array::from_fn(|i| join(half[i], half[i + 4]));
-        join(join(quarter[0], quarter[2]), join(quarter[1], quarter[3]))
+        let half: [f32; 8] = array::from_fn(|i| whole[i] + whole[i + 8]);
+        let quarter: [f32; 4] = array::from_fn(|i| half[i] + half[i + 4]);
+        (quarter[0] + quarter[2]) + (quarter[1] + quarter[3])
     }
 
     /// Cosine and sine of angles up to 2π either way, to about four digits.

@@ -2,112 +2,146 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
+use super::BySensor;
 use crate::{
-    lanes::{Lanes, WIDTH, vectorised},
-    stride::{Harmonics, Projection, SHAPE_VALUES, Shape, TRAITS, Traits, raw_traits},
+    lanes::{WIDTH, vectorised},
+    stride::{
+        Harmonics, Projection, SHAPE_VALUES, Shape, Spectra, TRAIT_SPREAD, TRAITS, Traits,
+        add_rotation_traits, raw_traits,
+    },
 };
 
-/// Stored units in one unit of a shape, and of a trait.
+/// Stored units in one unit of a shape.
 pub(super) const SHAPE_SCALE: f32 = 200.0;
-const TRAIT_SCALE: f32 = 4.0;
 
 /// All that the stride method compares.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
-    pub shape: Shape,
-    /// In stored units.
-    pub traits: Traits,
+    pub shapes: BySensor<Shape>,
+    /// The gyroscope's take in the accelerometer's.
+    pub traits: BySensor<Traits>,
 }
 
 /// One pattern in a byte for each value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PackedPattern(#[serde(with = "serde_bytes")] Vec<u8>);
+pub(crate) struct PackedPattern(BySensor<serde_bytes::ByteBuf>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PatternGroup {
-    pub(super) shapes: Shapes,
-    traits: Rows<TRAITS>,
+    pub(super) shapes: BySensor<Shapes>,
+    /// One pattern's after another's.
+    traits: BySensor<serde_bytes::ByteBuf>,
 }
 
-pub(super) type Shapes = Rows<SHAPE_VALUES>;
-
-/// `N` values of each of sixteen things.
+/// The values of sixteen shapes.
 #[derive(Clone, Debug)]
-pub(super) struct Rows<const N: usize>(pub Box<[[i8; WIDTH]; N]>);
+pub(super) struct Shapes(pub Box<[[i8; WIDTH]; SHAPE_VALUES]>);
 
 impl Pattern {
-    pub fn of(stride: &Harmonics, projection: &Projection) -> Self {
+    pub fn of(stride: &Harmonics, rotation: Option<&Spectra>, projections: &BySensor<Projection>) -> Self {
+        let mut raw = raw_traits(stride);
+        let mut pattern = Self {
+            shapes: BySensor { acceleration: Shape::of(&stride.acceleration), rotation: None },
+            traits: BySensor { acceleration: projections.acceleration.apply(&raw), rotation: None },
+        };
+        if let (Some(rotation), Some(projection)) = (rotation, &projections.rotation) {
+            add_rotation_traits(&mut raw, stride, rotation);
+            pattern.shapes.rotation = Some(Shape::of_rotation(rotation));
+            pattern.traits.rotation = Some(projection.apply(&raw));
+        }
+        pattern
+    }
+
+    pub fn has_gyro(&self) -> bool {
+        self.shapes.rotation.is_some()
+    }
+
+    #[must_use]
+    pub fn without_gyro(&self) -> Self {
         Self {
-            shape: Shape::of(stride),
-            traits: projection.apply(&raw_traits(stride)).map(|value| value * TRAIT_SCALE),
+            shapes: BySensor { acceleration: self.shapes.acceleration.clone(), rotation: None },
+            traits: BySensor { rotation: None, ..self.traits },
         }
     }
 }
 
 impl PackedPattern {
     pub fn of(pattern: &Pattern) -> Self {
-        let shape = pattern.shape.values().map(|value| value * SHAPE_SCALE);
-        Self(shape.into_iter().chain(pattern.traits).map(|value| byte(value).cast_unsigned()).collect())
+        let pack = |(shape, traits): (&Shape, Traits)| {
+            let shape = shape.values().map(|value| shape_byte(value).cast_unsigned());
+            [&shape[..], &traits.map(trait_byte)].concat().into()
+        };
+        Self(pattern.shapes.each_ref().zip(pattern.traits).map(pack))
     }
 
     pub fn unpacked(&self) -> Pattern {
-        let value = |index: usize| self.0.get(index).map_or(0.0, |byte| f32::from(byte.cast_signed()));
+        let value = |bytes: &[u8], index: usize| bytes.get(index).map_or(0, |byte| byte.cast_signed());
+        let packed = self.0.each_ref();
         Pattern {
-            shape: Shape::from_values(&std::array::from_fn(value)),
-            traits: std::array::from_fn(|index| value(SHAPE_VALUES + index)),
+            shapes: packed
+                .map(|bytes| Shape::from_values(&std::array::from_fn(|index| value(bytes, index).into()))),
+            traits: packed
+                .map(|bytes| std::array::from_fn(|index| value(bytes, SHAPE_VALUES + index).into())),
         }
     }
 }
 
-fn byte(value: f32) -> i8 {
-    (value + 0.5f32.copysign(value)) as i8
+fn shape_byte(value: f32) -> i8 {
+    (value * SHAPE_SCALE + 0.5f32.copysign(value)) as i8
+}
+
+fn trait_byte(value: i16) -> u8 {
+    value.clamp(-127, 127) as u8
 }
 
 impl PatternGroup {
-    pub fn all(patterns: &[Pattern]) -> Vec<Self> {
-        let group = |patterns: &[Pattern]| Self {
-            shapes: Shapes::of(patterns.iter().map(|pattern| &pattern.shape)),
-            traits: Rows::new(patterns.iter().map(|pattern| pattern.traits), 1.0),
-        };
-        patterns.chunks(WIDTH).map(group).collect()
-    }
-
-    /// The mean squared difference between `traits` and the nearest pattern's.
-    pub fn trait_distance(&self, traits: &Traits) -> f32 {
-        nearest(&self.traits.0, traits) / (TRAITS as f32 * TRAIT_SCALE.powi(2))
-    }
-
-    pub fn pattern(&self, lane: usize) -> Pattern {
-        Pattern {
-            shape: Shape::from_values(&self.shapes.0.map(|row| f32::from(row[lane]))),
-            traits: self.traits.0.map(|row| f32::from(row[lane])),
+    /// It has the gyroscope if all of `patterns` have.
+    pub fn new(patterns: &[Pattern]) -> Self {
+        let traits = BySensor::gather(patterns.iter().map(|pattern| pattern.traits));
+        Self {
+            shapes: BySensor::gather(patterns.iter().map(|pattern| pattern.shapes.each_ref()))
+                .map(Shapes::of),
+            traits: traits.map(|all| all.into_iter().flatten().map(trait_byte).collect::<Vec<_>>().into()),
         }
+    }
+
+    pub fn has_gyro(&self) -> bool {
+        self.shapes.rotation.is_some()
+    }
+
+    /// The mean squared difference between the probe's traits and the nearest pattern's.
+    pub fn trait_distance(&self, probe: &BySensor<Traits>) -> f32 {
+        let (stored, traits) = self.traits.each_ref().zip(probe.each_ref()).fullest();
+        nearest(stored.as_chunks().0, traits) as f32 / (TRAITS as f32 * TRAIT_SPREAD.powi(2))
+    }
+
+    /// The accelerometer's, of the most typical pattern.
+    pub fn first_traits(&self) -> BySensor<Traits> {
+        let acceleration = std::array::from_fn(|index| {
+            self.traits.acceleration.get(index).map_or(0, |byte| byte.cast_signed().into())
+        });
+        BySensor { acceleration, rotation: None }
     }
 }
 
 vectorised! {
-    fn nearest(rows: &[[i8; WIDTH]; TRAITS], traits: &Traits) -> f32 {
-        // Several sums, so that no addition waits for the one before.
-        let mut sums = [Lanes::ZERO; 4];
-        for (rows, values) in rows.as_chunks::<4>().0.iter().zip(traits.as_chunks::<4>().0) {
-            for index in 0..4 {
-                let gap = Lanes::widen(&rows[index]) - values[index];
-                sums[index] = sums[index].plus_product(gap, gap);
+    fn nearest(patterns: &[[u8; TRAITS]], traits: &Traits) -> i32 {
+        let mut least = i32::MAX;
+        for stored in patterns {
+            let mut sum = 0;
+            for (stored, own) in stored.iter().zip(traits) {
+                let gap = i32::from(own - i16::from(stored.cast_signed()));
+                sum += gap * gap;
             }
+            least = least.min(sum);
         }
-        ((sums[0] + sums[1]) + (sums[2] + sums[3])).least()
+        least
     }
 }
 
 impl Shapes {
-    pub fn of<'a>(shapes: impl Iterator<Item = &'a Shape>) -> Self {
-        Self::new(shapes.map(Shape::values), SHAPE_SCALE)
-    }
-}
-
-impl<const N: usize> Rows<N> {
     pub fn empty() -> Self {
-        Self(Box::new([[0; WIDTH]; N]))
+        Self(Box::new([[0; WIDTH]; SHAPE_VALUES]))
     }
 
     pub fn copy_lane(&mut self, lane: usize, from: &Self, from_lane: usize) {
@@ -116,30 +150,29 @@ impl<const N: usize> Rows<N> {
         }
     }
 
-    /// Lanes that `columns` do not fill repeat the first, so that no reader needs a count.
-    fn new(columns: impl Iterator<Item = [f32; N]>, scale: f32) -> Self {
+    /// Lanes that `shapes` do not fill repeat the first, so that no reader needs a count.
+    fn of(shapes: Vec<&Shape>) -> Self {
         let mut rows = Self::empty();
-        for (lane, column) in columns.enumerate() {
-            for (row, value) in rows.0.iter_mut().zip(column) {
-                let byte = byte(value * scale);
-                if lane == 0 { *row = [byte; WIDTH] } else { row[lane] = byte }
+        for (lane, shape) in shapes.into_iter().enumerate() {
+            for (row, value) in rows.0.iter_mut().zip(shape.values()) {
+                if lane == 0 { *row = [shape_byte(value); WIDTH] } else { row[lane] = shape_byte(value) }
             }
         }
         rows
     }
 }
 
-impl<const N: usize> Serialize for Rows<N> {
+impl Serialize for Shapes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let bytes: Vec<u8> = self.0.as_flattened().iter().map(|byte| byte.cast_unsigned()).collect();
         serializer.serialize_bytes(&bytes)
     }
 }
 
-impl<'de, const N: usize> Deserialize<'de> for Rows<N> {
+impl<'de> Deserialize<'de> for Shapes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = <&[u8]>::deserialize(deserializer)?;
-        if bytes.len() != N * WIDTH {
+        if bytes.len() != SHAPE_VALUES * WIDTH {
             return Err(D::Error::invalid_length(bytes.len(), &"a whole group"));
         }
         let mut rows = Self::empty();
