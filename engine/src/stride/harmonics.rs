@@ -1,6 +1,9 @@
 //! Describes the two central strides of a window by their harmonics.
 
-use std::f32::consts::{PI, TAU};
+use std::{
+    f32::consts::{PI, TAU},
+    ops::RangeInclusive,
+};
 
 use nalgebra::Vector3;
 use rustfft::num_complex::Complex32;
@@ -12,7 +15,7 @@ use super::{
 use crate::{
     GRAVITY,
     lanes::{Lanes, WIDTH, dot, vectorised},
-    signal::RATE,
+    signal::{RATE, Run},
 };
 
 pub(crate) const HARMONICS: usize = 10;
@@ -25,6 +28,9 @@ const LEAST_GRAVITY: f32 = 0.5 * GRAVITY;
 
 /// A mean above this comes from a wrong unit, not from a body.
 const MOST_GRAVITY: f32 = 3.0 * GRAVITY;
+
+/// How hard a walking body turns, in rad/s. Anything else is a wrong unit, or a gyroscope that is stuck.
+pub(crate) const TURN_VIGOURS: RangeInclusive<f32> = 0.1..=14.0;
 
 const FLAT: usize = GROUPS * WIDTH;
 const HALF_GROUPS: usize = (WINDOW / 2).div_ceil(WIDTH);
@@ -43,7 +49,15 @@ pub(crate) struct Harmonics {
     pub drift: f32,
     /// The mean size of the second difference.
     pub roughness: f32,
-    /// Two level axes of arbitrary heading, then the vertical.
+    /// Two level axes of arbitrary heading, then the vertical, in the sensor's own axes.
+    frame: [Vector3<f32>; 3],
+    pub acceleration: Spectra,
+}
+
+/// What one sensor measured over two strides.
+#[derive(Clone, Debug)]
+pub(crate) struct Spectra {
+    /// Along the axes of the frame.
     pub motion: [Spectrum; 3],
     /// The same with peaks pressed down, so that one impact does not outweigh the rest.
     pub softened: [Spectrum; 3],
@@ -52,15 +66,43 @@ pub(crate) struct Harmonics {
     pub jolts: [Spectrum; 2],
 }
 
+/// A window under the taper that picks its two central strides.
+struct Centred {
+    period: f32,
+    reach: f32,
+    taper: Series,
+    mean: Vector3<f32>,
+    /// Less its mean.
+    movement: [Series; 3],
+    power: Series,
+    vigour: f32,
+}
+
 impl Harmonics {
     pub fn of(window: &Window) -> Option<Self> {
         describe(window, &Rhythm::of(window)?).filter(|found| found.gravity < MOST_GRAVITY)
     }
 
     pub fn has_gravity(&self) -> bool {
-        self.gravity > LEAST_GRAVITY
+        has_gravity(self.gravity)
     }
 
+    /// The same strides as the gyroscope saw them.
+    ///
+    /// A rate of turn mirrors the other way round. Its level part is taken a quarter turn on, as the
+    /// direction in which the sensor tips, which mirrors as an acceleration does. Only the vertical changes sign.
+    pub fn rotation(&self, run: &Run, end: i64) -> Option<Spectra> {
+        let [x, y, up] = self.frame;
+        describe_rotation(&Window::of_gyro(run, end)?, self.pace, &[y, -x, up])
+    }
+}
+
+/// Of the length of the mean acceleration.
+pub(crate) fn has_gravity(mean: f32) -> bool {
+    mean > LEAST_GRAVITY
+}
+
+impl Spectra {
     /// The vertical and the level amplitude of each harmonic, and their root sum of squares.
     pub fn amplitudes(&self) -> ([f32; HARMONICS], [f32; HARMONICS], f32) {
         let [x, y, z] = &self.motion;
@@ -73,14 +115,53 @@ impl Harmonics {
 
 vectorised! {
     fn describe(window: &Window, rhythm: &Rhythm) -> Option<Harmonics> {
-        let period = rhythm.pace.period * RATE as f32;
+        let centred = Centred::new(window, rhythm.pace);
+
+        // Without gravity, the direction of the strongest peaks stands in for it.
+        let mut up = centred.mean;
+        if !has_gravity(centred.mean.norm()) {
+            let weights = product(&centred.power, &centred.taper);
+            for (up, axis) in up.iter_mut().zip(&centred.movement) {
+                *up = dot(axis, &weights);
+            }
+        }
+        let up = up.try_normalize(1e-9)?;
+        let side = up.cross(&Vector3::ith(up.iamin(), 1.0)).normalize();
+        let frame = [side, up.cross(&side), up];
+
+        let (acceleration, roughness) = centred.spectra(&frame);
+        Some(Harmonics {
+            pace: rhythm.pace,
+            regularity: rhythm.regularity,
+            symmetry: rhythm.symmetry,
+            gravity: centred.mean.norm(),
+            central_vigour: centred.vigour,
+            drift: centred.drift(),
+            roughness,
+            frame,
+            acceleration,
+        })
+    }
+}
+
+vectorised! {
+    fn describe_rotation(gyro: &Window, pace: Pace, frame: &[Vector3<f32>; 3]) -> Option<Spectra> {
+        let centred = Centred::new(gyro, pace);
+        if !TURN_VIGOURS.contains(&centred.vigour) {
+            return None;
+        }
+        Some(centred.spectra(frame).0)
+    }
+}
+
+impl Centred {
+    #[inline(always)]
+    fn new(window: &Window, pace: Pace) -> Self {
+        let period = pace.period * RATE as f32;
         let reach = period.min(CENTRE);
         let taper = hann(reach);
-        let mean = Vector3::new(
-            dot(&window.0[0], &taper),
-            dot(&window.0[1], &taper),
-            dot(&window.0[2], &taper),
-        );
+        let mean =
+            Vector3::new(dot(&window.0[0], &taper), dot(&window.0[1], &taper), dot(&window.0[2], &taper));
         let mut movement = window.0;
         let mut power = [Lanes::ZERO; GROUPS];
         for (axis, mean) in movement.iter_mut().zip(&mean) {
@@ -89,36 +170,33 @@ vectorised! {
                 *power = power.plus_product(*lanes, *lanes);
             }
         }
-        let central_vigour = dot(&power, &taper).sqrt();
+        Self { period, reach, taper, mean, movement, power, vigour: dot(&power, &taper).sqrt() }
+    }
 
-        // Without gravity, the direction of the strongest peaks stands in for it.
-        let mut up = mean;
-        if mean.norm() <= LEAST_GRAVITY {
-            let weights = product(&power, &taper);
-            for (up, axis) in up.iter_mut().zip(&movement) {
-                *up = dot(axis, &weights);
-            }
+    #[inline(always)]
+    fn drift(&self) -> f32 {
+        let mut weights = self.taper;
+        for (group, weight) in weights.iter_mut().enumerate() {
+            *weight = *weight * (tick_numbers(group) - CENTRE);
         }
-        let up = up.try_normalize(1e-9)?;
-        let side = up.cross(&Vector3::ith(up.iamin(), 1.0)).normalize();
+        let [x, y, z] = &self.movement;
+        Vector3::new(dot(x, &weights), dot(y, &weights), dot(z, &weights)).norm() / self.reach
+    }
 
+    /// With them, the roughness.
+    #[inline(always)]
+    fn spectra(&self, frame: &[Vector3<f32>; 3]) -> (Spectra, f32) {
         let mut channels = [[Lanes::ZERO; GROUPS]; 8];
-        let mut drift = 0.0;
-        for (index, direction) in [side, up.cross(&side), up].iter().enumerate() {
-            let mut shift = Lanes::ZERO;
-            for group in 0..GROUPS {
-                let along = (movement[0][group] * direction.x)
-                    .plus_scaled(movement[1][group], direction.y)
-                    .plus_scaled(movement[2][group], direction.z);
-                channels[index][group] = along;
-                let weight = taper[group] * (tick_numbers(group) - CENTRE);
-                shift = shift.plus_product(along, weight);
+        for (channel, direction) in channels.iter_mut().zip(frame) {
+            for (group, along) in channel.iter_mut().enumerate() {
+                *along = (self.movement[0][group] * direction.x)
+                    .plus_scaled(self.movement[1][group], direction.y)
+                    .plus_scaled(self.movement[2][group], direction.z);
             }
-            drift += (shift.sum() / reach).powi(2);
         }
         let bends = [bend(&channels[0]), bend(&channels[1]), bend(&channels[2])];
         for group in 0..GROUPS {
-            let pressure = Lanes::splat(1.0) / (power[group].sqrt() + 0.3 * central_vigour).sqrt();
+            let pressure = Lanes::splat(1.0) / (self.power[group].sqrt() + 0.3 * self.vigour).sqrt();
             for axis in 0..3 {
                 channels[3 + axis][group] = channels[axis][group] * pressure;
             }
@@ -127,26 +205,18 @@ vectorised! {
         }
         let mut means = [0.0; 8];
         for index in 0..8 {
-            means[index] = dot(&channels[index], &taper);
+            means[index] = dot(&channels[index], &self.taper);
             let gain = if index < 6 { 1.0 } else { 1.0 / (means[index] + 1e-6) };
-            for (lanes, taper) in channels[index].iter_mut().zip(&taper) {
+            for (lanes, taper) in channels[index].iter_mut().zip(&self.taper) {
                 *lanes = (*lanes - means[index]) * *taper * gain;
             }
         }
 
-        let [x, y, z, soft_x, soft_y, soft_z, vertical, level] = transform(&channels, period, reach);
-        Some(Harmonics {
-            pace: rhythm.pace,
-            regularity: rhythm.regularity,
-            symmetry: rhythm.symmetry,
-            gravity: mean.norm(),
-            central_vigour,
-            drift: drift.sqrt(),
-            roughness: means[6].powi(2) + means[7].powi(2),
-            motion: [x, y, z],
-            softened: [soft_x, soft_y, soft_z],
-            jolts: [vertical, level],
-        })
+        let [x, y, z, soft_x, soft_y, soft_z, vertical, level] =
+            transform(&channels, self.period, self.reach);
+        let spectra =
+            Spectra { motion: [x, y, z], softened: [soft_x, soft_y, soft_z], jolts: [vertical, level] };
+        (spectra, means[6].powi(2) + means[7].powi(2))
     }
 }
 

@@ -4,9 +4,11 @@
 //! described by ten harmonics in a frame whose vertical is gravity, and the gate says whether they
 //! are gait. Nothing that follows depends on how the sensor was turned.
 
+mod carriage;
 mod gate;
 mod harmonics;
 mod onset;
+mod projection;
 mod rhythm;
 mod shape;
 mod traits;
@@ -14,13 +16,15 @@ mod window;
 
 use std::ops::Range;
 
+pub(crate) use carriage::Carriage;
 pub use gate::Activity;
 pub(crate) use gate::{Gate, GateFeatures, Votes};
-pub(crate) use harmonics::{HARMONICS, Harmonics};
+pub(crate) use harmonics::{HARMONICS, Harmonics, Spectra, TURN_VIGOURS, has_gravity};
 pub(crate) use onset::{OPEN_FOR, Onset};
+pub(crate) use projection::{Projection, TRAIT_SPREAD, TRAITS, Traits};
 pub use rhythm::Pace;
 pub(crate) use shape::{CHANNELS, SHAPE_VALUES, Shape};
-pub(crate) use traits::{Projection, RAW_TRAITS, TRAITS, Traits, raw_traits};
+pub(crate) use traits::{add_rotation_traits, raw_traits};
 pub(crate) use window::{HOP, WINDOW, Window, window_ends};
 
 use crate::{
@@ -35,6 +39,8 @@ pub(crate) struct Stride {
     /// The tick after the window's last.
     pub end: i64,
     pub harmonics: Harmonics,
+    /// None without a gyroscope.
+    pub rotation: Option<Spectra>,
     pub votes: Votes,
     passes_gate: bool,
 }
@@ -50,12 +56,14 @@ pub struct Bout {
 impl Stride {
     /// Analyses the window of `run` that ends before tick `end`; none if it has no rhythm.
     pub fn at(run: &Run, end: i64, part: BodyPart, gate: &Gate) -> Option<Self> {
-        Some(Self::new(end, Harmonics::of(&Window::new(run, end))?, part, gate))
+        Some(Self::new(run, end, Harmonics::of(&Window::new(run, end))?, part, gate))
     }
 
-    pub fn new(end: i64, harmonics: Harmonics, part: BodyPart, gate: &Gate) -> Self {
+    pub fn new(run: &Run, end: i64, harmonics: Harmonics, part: BodyPart, gate: &Gate) -> Self {
         let votes = gate.vote(&GateFeatures::of(&harmonics, part));
-        Self { end, harmonics, votes, passes_gate: votes.is_gait(part) }
+        let passes_gate = votes.is_gait(part);
+        let rotation = if passes_gate { harmonics.rotation(run, end) } else { None };
+        Self { end, harmonics, rotation, votes, passes_gate }
     }
 
     /// Every window of `runs` that has a rhythm, gait or not.
@@ -79,6 +87,11 @@ impl Stride {
             }
         }
         gait
+    }
+
+    /// How hard the sensor turns, if it has a gyroscope.
+    pub fn turning(&self) -> Option<f32> {
+        self.rotation.as_ref().map(|rotation| rotation.amplitudes().2)
     }
 
     /// Whether it may be gait, judged by itself.

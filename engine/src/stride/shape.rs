@@ -3,7 +3,7 @@
 use nalgebra::Matrix2;
 use rustfft::num_complex::Complex32;
 
-use super::harmonics::{HARMONICS, Harmonics, Spectrum};
+use super::harmonics::{HARMONICS, Spectra, Spectrum};
 
 /// Two level axes, the vertical, and the two jolts.
 pub(crate) const CHANNELS: usize = 5;
@@ -18,8 +18,18 @@ const TILT: [f32; HARMONICS] = [1.0, 1.23, 1.39, 1.52, 1.62, 1.71, 1.79, 1.87, 1
 pub(crate) struct Shape(pub [Spectrum; CHANNELS]);
 
 impl Shape {
-    pub fn of(harmonics: &Harmonics) -> Self {
-        let [mut x, mut y, mut z] = harmonics.softened.map(|axis| std::array::from_fn(|k| axis[k] * TILT[k]));
+    pub fn of(acceleration: &Spectra) -> Self {
+        // Vertical jolts mark the footfalls; level ones also depend on how loosely the sensor sits.
+        Self::weighed(acceleration, [1.0, 1.0, 0.7, 0.3])
+    }
+
+    pub fn of_rotation(rotation: &Spectra) -> Self {
+        Self::weighed(rotation, [1.0, 0.6, 0.3, 0.3])
+    }
+
+    /// `lengths` are those of the level axes together, the vertical, and each jolt.
+    fn weighed(spectra: &Spectra, lengths: [f32; 4]) -> Self {
+        let [mut x, mut y, mut z] = spectra.softened.map(|axis| std::array::from_fn(|k| axis[k] * TILT[k]));
         even_out_axes(&mut x, &mut y);
         for k in 0..HARMONICS {
             let level = (x[k].norm_sqr() + y[k].norm_sqr() + 1e-12).sqrt().sqrt().sqrt();
@@ -27,9 +37,8 @@ impl Shape {
             y[k] /= level;
             z[k] /= (z[k].norm_sqr() + 1e-12).sqrt().sqrt();
         }
-        let mut channels = [x, y, z, harmonics.jolts[0], harmonics.jolts[1]];
-        // Vertical jolts mark the footfalls; level ones also depend on how loosely the sensor sits.
-        for (part, length) in [(0..2, 1.0), (2..3, 1.0), (3..4, 0.7), (4..5, 0.3)] {
+        let mut channels = [x, y, z, spectra.jolts[0], spectra.jolts[1]];
+        for (part, length) in [0..2, 2..3, 3..4, 4..5].into_iter().zip(lengths) {
             scale_to(channels[part].as_flattened_mut(), length);
         }
         Self(channels).normalised()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     lanes::{Lanes, WIDTH, vectorised},
-    signal::{RESOLUTION, Run},
+    signal::{GYRO_RESOLUTION, RESOLUTION, Run},
 };
 
 /// Ticks in a window: two strides of a slow walk. A longer one blurs the period and misses short
@@ -20,24 +20,34 @@ pub(super) const GROUPS: usize = WINDOW.div_ceil(WIDTH);
 /// One value a tick, with zeros after the window's end.
 pub(super) type Series = [Lanes; GROUPS];
 
-/// Three axes, in m/s².
+/// Three axes, in m/s² or rad/s.
 pub(crate) struct Window(pub(super) [Series; 3]);
 
 impl Window {
     pub fn new(run: &Run, end: i64) -> Self {
+        Self::unpacked(run.packed_bytes(end - WINDOW as i64..end), RESOLUTION)
+    }
+
+    pub fn of_gyro(run: &Run, end: i64) -> Option<Self> {
+        Some(Self::unpacked(run.gyro_bytes(end - WINDOW as i64..end)?, GYRO_RESOLUTION))
+    }
+
+    fn unpacked(bytes: &[u8], resolution: f32) -> Self {
         let mut stored = [0; 3 * GROUPS * WIDTH];
-        run.copy_stored(end - WINDOW as i64..end, &mut stored);
-        Self(by_axis(&stored))
+        for (value, bytes) in stored.iter_mut().zip(bytes.as_chunks().0) {
+            *value = i16::from_le_bytes(*bytes);
+        }
+        Self(by_axis(&stored, resolution))
     }
 }
 
 vectorised! {
-    fn by_axis(stored: &[i16; 3 * GROUPS * WIDTH]) -> [Series; 3] {
+    fn by_axis(stored: &[i16; 3 * GROUPS * WIDTH], resolution: f32) -> [Series; 3] {
         let mut axes = [[Lanes::ZERO; GROUPS]; 3];
         for (group, ticks) in stored.as_chunks::<{ 3 * WIDTH }>().0.iter().enumerate() {
-            axes[0][group] = Lanes::from_fn(|lane| ticks[3 * lane].into()) * RESOLUTION;
-            axes[1][group] = Lanes::from_fn(|lane| ticks[3 * lane + 1].into()) * RESOLUTION;
-            axes[2][group] = Lanes::from_fn(|lane| ticks[3 * lane + 2].into()) * RESOLUTION;
+            axes[0][group] = Lanes::from_fn(|lane| ticks[3 * lane].into()) * resolution;
+            axes[1][group] = Lanes::from_fn(|lane| ticks[3 * lane + 1].into()) * resolution;
+            axes[2][group] = Lanes::from_fn(|lane| ticks[3 * lane + 2].into()) * resolution;
         }
         axes
     }
