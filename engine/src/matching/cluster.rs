@@ -1,13 +1,13 @@
 //! Averages many strides into a few typical ones.
 
 use super::{
-    Pattern,
+    BySensor, Pattern, PatternGroup,
     align::{Fit, align, fit},
     patterns::Shapes,
 };
 use crate::{
-    lanes::WIDTH,
-    stride::{SHAPE_VALUES, Shape, TRAITS},
+    lanes::{Lanes, WIDTH},
+    stride::{SHAPE_VALUES, Shape, TRAITS, Traits},
 };
 
 /// Seeds are chosen among this many patterns at most, so that the work stays linear.
@@ -21,10 +21,9 @@ pub(crate) struct Cluster {
     pub members: Vec<usize>,
 }
 
-/// Groups `patterns` by shape into at most `count` clusters, none of them empty.
+/// Groups `patterns` by shape into at most `count` clusters, none of them empty. All have the gyroscope, or none.
 pub(crate) fn cluster(patterns: &[Pattern], count: usize) -> Vec<Cluster> {
-    let groups: Vec<_> =
-        patterns.chunks(WIDTH).map(|chunk| Shapes::of(chunk.iter().map(|p| &p.shape))).collect();
+    let groups: Vec<_> = patterns.chunks(WIDTH).map(|chunk| PatternGroup::new(chunk).shapes).collect();
     let mut centres = seeds(patterns, &groups, count);
     let mut clusters = Vec::new();
     for _ in 0..ROUNDS {
@@ -38,24 +37,27 @@ pub(crate) fn cluster(patterns: &[Pattern], count: usize) -> Vec<Cluster> {
         clusters = itertools::izip!(&centres, &fits, memberships)
             .filter(|(.., members)| !members.is_empty())
             .map(|(centre, fits, members)| {
-                let shape = mean_shape(centre, &groups, fits, &members);
-                Cluster { centre: Pattern { shape, traits: mean_traits(patterns, &members) }, members }
+                let shapes = mean_shapes(centre, &groups, fits, &members);
+                let traits =
+                    BySensor::gather(members.iter().map(|member| patterns[*member].traits.each_ref()))
+                        .map(mean_traits);
+                Cluster { centre: Pattern { shapes, traits }, members }
             })
             .collect();
-        centres = clusters.iter().map(|cluster| cluster.centre.shape.clone()).collect();
+        centres = clusters.iter().map(|cluster| cluster.centre.shapes.clone()).collect();
     }
     clusters
 }
 
 /// Picks, one by one, the shape that most improves how well all patterns are represented.
-fn seeds(patterns: &[Pattern], groups: &[Shapes], count: usize) -> Vec<Shape> {
+fn seeds(patterns: &[Pattern], groups: &[BySensor<Shapes>], count: usize) -> Vec<BySensor<Shape>> {
     let step = patterns.len().div_ceil(CANDIDATES.max(4 * count)).max(1);
-    let candidates: Vec<(&Shape, Vec<_>)> = patterns
+    let candidates: Vec<(_, Vec<_>)> = patterns
         .iter()
         .step_by(step)
-        .map(|p| (&p.shape, fit(&p.shape, groups.iter()).iter().map(|fit| fit.correlation).collect()))
+        .map(|p| (&p.shapes, fit(&p.shapes, groups.iter()).iter().map(|fit| fit.correlation).collect()))
         .collect();
-    let mut covered = vec![crate::lanes::Lanes::ZERO; groups.len()];
+    let mut covered = vec![Lanes::ZERO; groups.len()];
     let mut seeds = Vec::new();
     for _ in 0..count.clamp(1, candidates.len().max(1)) {
         let gains = candidates.iter().map(|candidate| {
@@ -70,23 +72,28 @@ fn seeds(patterns: &[Pattern], groups: &[Shapes], count: usize) -> Vec<Shape> {
     seeds
 }
 
-fn mean_shape(centre: &Shape, groups: &[Shapes], fits: &[Fit], members: &[usize]) -> Shape {
-    let mut sum = [0.0; SHAPE_VALUES];
-    for neighbours in members.chunk_by(|a, b| a / WIDTH == b / WIDTH) {
+fn mean_shapes(
+    centre: &BySensor<Shape>,
+    groups: &[BySensor<Shapes>],
+    fits: &[Fit],
+    members: &[usize],
+) -> BySensor<Shape> {
+    let group_sums = members.chunk_by(|a, b| a / WIDTH == b / WIDTH).map(|neighbours| {
         let group = neighbours[0] / WIDTH;
-        for (sum, values) in sum.iter_mut().zip(&align(centre, &groups[group], fits[group].phase)) {
-            *sum += neighbours.iter().map(|member| values.0[member % WIDTH]).sum::<f32>();
-        }
-    }
-    Shape::from_values(&sum)
+        let sum = |values: &Lanes| neighbours.iter().map(|member| values.0[member % WIDTH]).sum::<f32>();
+        align(centre, &groups[group], fits[group].phase).map(|aligned| aligned.each_ref().map(sum))
+    });
+    let total =
+        |sums: Vec<[f32; SHAPE_VALUES]>| std::array::from_fn(|index| sums.iter().map(|sum| sum[index]).sum());
+    BySensor::gather(group_sums).map(|sums| Shape::from_values(&total(sums)))
 }
 
-fn mean_traits(patterns: &[Pattern], members: &[usize]) -> [f32; TRAITS] {
-    let mut mean = [0.0; TRAITS];
-    for member in members {
-        for (mean, value) in mean.iter_mut().zip(&patterns[*member].traits) {
-            *mean += value / members.len() as f32;
+fn mean_traits(members: Vec<&Traits>) -> Traits {
+    let mut sums = [0; TRAITS];
+    for traits in &members {
+        for (sum, value) in sums.iter_mut().zip(*traits) {
+            *sum += i32::from(*value);
         }
     }
-    mean
+    sums.map(|sum| (sum as f32 / members.len() as f32).round() as i16)
 }
