@@ -4,23 +4,21 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Coverage, ENOUGH_SECONDS, EnrolledStrides, Method, Pattern, PatternGroup,
+    Coverage, ENOUGH_SECONDS, EnrolledStrides, Grade, Method, Pattern, Typical,
     arm_swing::Peaks,
     boosted::{self, Ensemble, FEWEST_OTHERS},
-    cluster,
-    enrollment::{FoundStride, usable_seconds},
+    familiar::Repertoire,
+    found::{FoundStride, usable_seconds},
+    typical::STRIDES_A_CLUSTER,
 };
 use crate::{
     BodyPart, Position, VERSION,
     lanes::WIDTH,
     population::Population,
     signal::Run,
-    stride::{Activity, Pace, Stride},
+    stride::Stride,
     trust::{Pairing, Sketch},
 };
-
-/// Strides averaged into one typical stride, at least.
-const STRIDES_A_CLUSTER: usize = 2;
 
 /// An enrollment with more strides than this, about 90 s, gets a second group of typical strides.
 const STRIDES_A_GROUP: usize = 180;
@@ -43,12 +41,8 @@ pub struct Model {
 pub(crate) struct Template {
     pub coverage: Coverage,
     /// Typical strides. Every method has them, so that every subject can serve in a cohort.
-    pub groups: Vec<PatternGroup>,
-    /// The pace of each typical stride, and whether it was recorded with gravity.
-    paces: Vec<(Pace, bool)>,
-    activities: Vec<Activity>,
-    /// The gate's mean vote for those activities, which is lower where it knows the position less.
-    usual_votes: f32,
+    pub typical: Typical,
+    pub repertoire: Repertoire,
     pub(super) scorer: Scorer,
 }
 
@@ -105,7 +99,7 @@ impl Model {
             let mut template = Template::new(coverage, found, scorer, population);
             if let Some(vouched) = vouched.filter(|vouched| vouched.len() >= STRIDES_A_CLUSTER) {
                 template.coverage.usable_seconds += usable_seconds(vouched);
-                template.add_typical_strides(vouched, WIDTH, population);
+                template.add_typical_strides(vouched, patterns(vouched, population), WIDTH);
             }
             templates.push(template);
         }
@@ -121,6 +115,20 @@ impl Model {
         let lone = enrolled.filter(|position| allows_lone && !paired.contains(&position.family())).collect();
         let population = population.id();
         Ok(Self { method, method_version: VERSION, population, templates, pairings, lone, sketch })
+    }
+
+    /// Good only for scoring strides at `position`.
+    pub(super) fn of_strides(position: Position, found: &[FoundStride], population: &Population) -> Self {
+        let template = Template::new(Coverage::of(position, found, None), found, Scorer::Stride, population);
+        Self {
+            method: Method::Stride,
+            method_version: VERSION,
+            population: population.id(),
+            templates: vec![template],
+            pairings: Vec::new(),
+            lone: vec![position],
+            sketch: Sketch::default(),
+        }
     }
 
     pub fn method(&self) -> Method {
@@ -144,6 +152,29 @@ impl Model {
 
     pub fn coverage(&self) -> impl Iterator<Item = &Coverage> {
         self.templates.iter().map(|template| &template.coverage)
+    }
+
+    /// That of its weakest position.
+    pub fn grade(&self) -> Grade {
+        self.coverage().map(Coverage::grade).min().unwrap_or(Grade::Poor)
+    }
+
+    /// What would make the grade good, in words.
+    pub fn lacks(&self) -> Vec<String> {
+        let lacks = self
+            .coverage()
+            .flat_map(|own| own.lacks().into_iter().map(|lack| (lack, own.position)))
+            .collect_vec();
+        let in_words = |lack: &String| {
+            let at =
+                lacks.iter().filter(|(other, _)| other == lack).map(|(_, position)| position).collect_vec();
+            if at.len() == self.templates.len() {
+                lack.clone()
+            } else {
+                format!("{lack} at {}", at.iter().join(" and "))
+            }
+        };
+        lacks.iter().map(|(lack, _)| lack).unique().map(in_words).collect()
     }
 
     pub fn parts(&self) -> impl Iterator<Item = BodyPart> + '_ {
@@ -182,43 +213,29 @@ impl Model {
 
 impl Template {
     fn new(coverage: Coverage, found: &[FoundStride], scorer: Scorer, population: &Population) -> Self {
-        let strides = || found.iter().map(|found| &found.stride);
-        let counts = strides().map(|stride| stride.votes.likeliest()).sorted().dedup_with_count();
-        let common = counts.filter(|(count, _)| *count >= (found.len() / 8).min(20));
-        let activities = common.map(|(_, activity)| activity).collect_vec();
-        let votes: f32 = strides().map(|stride| stride.votes.for_any(&activities)).sum();
-        let usual_votes = votes / found.len() as f32;
-        let mut template =
-            Self { coverage, groups: Vec::new(), paces: Vec::new(), activities, usual_votes, scorer };
+        let patterns = patterns(found, population);
+        let on_leg = patterns
+            .iter()
+            .step_by(3)
+            .map(|pattern| population.carriage.on_leg(&pattern.traits.acceleration));
+        let strides = found.iter().map(|found| &found.stride).collect_vec();
+        let repertoire = Repertoire::new(&strides, coverage.position.part(), on_leg);
+        let mut template = Self { coverage, typical: Typical::default(), repertoire, scorer };
         let room = if found.len() > STRIDES_A_GROUP { 2 * WIDTH } else { WIDTH };
-        template.add_typical_strides(found, room, population);
+        template.add_typical_strides(found, patterns, room);
         template
     }
 
-    /// Adds up to `room` in groups of their own, so that they displace none that are there.
-    fn add_typical_strides(&mut self, found: &[FoundStride], room: usize, population: &Population) {
-        let pattern = |found: &FoundStride| Pattern::of(&found.stride.harmonics, &population.projection);
-        let patterns: Vec<_> = found.iter().map(pattern).collect();
-        let clusters = cluster(&patterns, (found.len() / STRIDES_A_CLUSTER).min(room));
-        for cluster in &clusters {
-            let middle = &found[cluster.members[cluster.members.len() / 2]].stride.harmonics;
-            self.paces.push((middle.pace, middle.has_gravity()));
-        }
-        self.groups
-            .extend(PatternGroup::all(&clusters.into_iter().map(|cluster| cluster.centre).collect_vec()));
+    fn add_typical_strides(&mut self, found: &[FoundStride], patterns: Vec<Pattern>, room: usize) {
+        let strides = found.iter().map(|found| &found.stride).collect_vec();
+        let typical =
+            self.typical.learn(patterns, room).into_iter().map(|example| strides[example]).collect_vec();
+        self.repertoire.add_paces(&typical, &strides);
     }
+}
 
-    /// Whether anything was enrolled with gravity, or without it, as `gravity` asks.
-    pub fn takes(&self, gravity: bool) -> bool {
-        self.paces.iter().any(|(_, enrolled)| *enrolled == gravity)
-    }
-
-    /// Whether `stride` is of an activity and a pace that were enrolled. If not, a poor match says
-    /// little about who is moving.
-    pub fn is_familiar(&self, stride: &Stride) -> bool {
-        let near = self.paces.iter().any(|(enrolled, _)| enrolled.is_near(stride.harmonics.pace));
-        near && stride.votes.for_any(&self.activities) > 0.6 * self.usual_votes
-    }
+fn patterns(found: &[FoundStride], population: &Population) -> Vec<Pattern> {
+    found.iter().map(|found| population.pattern(&found.stride)).collect()
 }
 
 impl Scorer {

@@ -36,6 +36,8 @@ pub enum Reason {
     MatchesToday,
     StillWorn,
     NotWorn,
+    UnenrolledPace,
+    CarriedDifferently,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +112,8 @@ impl Reason {
             Self::MatchesToday => "matches_today",
             Self::StillWorn => "still_worn",
             Self::NotWorn => "not_worn",
+            Self::UnenrolledPace => "unenrolled_pace",
+            Self::CarriedDifferently => "carried_differently",
         }
     }
 }

@@ -31,7 +31,8 @@ pub struct ScoredWindow {
     pub score: f32,
     /// From zero to one: how much the score can be relied on.
     pub quality: f32,
-    pub familiar: bool,
+    /// What was never enrolled about this way of moving, if anything.
+    pub novelty: Option<Reason>,
     /// None where the movement was too short to tell.
     pub replayed: Option<bool>,
     pub phase: StepPhase,
@@ -92,9 +93,11 @@ impl Observation {
         scored_seconds(self.windows.iter())
     }
 
-    /// The same of the activities and paces that were enrolled.
+    /// The same of the activities that were enrolled, at any pace and however the sensor is carried.
     pub(crate) fn comparable_seconds(&self) -> f32 {
-        scored_seconds(self.windows.iter().filter(|window| window.familiar))
+        scored_seconds(
+            self.windows.iter().filter(|window| window.novelty != Some(Reason::UnenrolledActivity)),
+        )
     }
 
     pub(crate) fn has_windows(&self) -> bool {
@@ -123,7 +126,7 @@ impl Observation {
         let positions = windows.chunk_by(|a, b| a.position == b.position);
         let mut stretches = positions.flat_map(|own| own.windows(STRETCH.min(own.len())));
         let matches = mean(&windows) > 0.0 && stretches.all(|stretch| mean(stretch) > STRANGE);
-        let familiar = 2 * windows.iter().filter(|window| window.familiar).count() > windows.len();
+        let familiar = 2 * windows.iter().filter(|window| window.novelty.is_none()).count() > windows.len();
         (self.obstacle.is_none() && (matches || familiar)).then_some(matches)
     }
 }
@@ -195,7 +198,9 @@ impl Evidence {
                 overlaps = true;
                 other.replayed = other.replayed.max(window.replayed.filter(|replayed| *replayed));
                 other.score = other.score.min(window.score);
-                other.familiar |= window.familiar && window.score < 0.0;
+                if window.novelty.is_none() && window.score < 0.0 {
+                    other.novelty = None;
+                }
             }
             fresh = fresh.min(((window.at - other.at).abs() / TICK).min(WINDOW as Micros) as u8);
         }

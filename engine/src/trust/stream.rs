@@ -14,7 +14,7 @@ use crate::{
     Micros, Position, SECOND,
     matching::{Matcher, PackedPattern},
     population::Population,
-    signal::{LONGEST_STEP, RATE, Recording, Resampler, Run, TICK, Track},
+    signal::{Grid, LONGEST_STEP, RATE, Recording, Run, TICK, Track},
     stride::{HOP, Harmonics, OPEN_FOR, Onset, Stride, WINDOW, Window, window_ends},
 };
 
@@ -49,7 +49,7 @@ pub struct StreamScorer {
 struct Sensor {
     position: Position,
     heard: Micros,
-    resampler: Resampler,
+    grid: Grid,
     /// Between batches, the end of the last run only.
     runs: Vec<Run>,
     /// Windows that end here or earlier have been analysed.
@@ -157,7 +157,13 @@ impl StreamScorer {
             let Some(harmonics) = Harmonics::of(&Window::new(&sensor.runs[run], end)) else { continue };
             sensor.trail.push(end, &harmonics);
             if sensor.is_due(end) {
-                let stride = Stride::new(end, harmonics, sensor.position.part(), &matcher.population().gate);
+                let stride = Stride::new(
+                    &sensor.runs[run],
+                    end,
+                    harmonics,
+                    sensor.position.part(),
+                    &matcher.population().gate,
+                );
                 let is_gait = stride.is_gait(sensor.position.part(), &mut sensor.onset);
                 seen.usable |= is_gait;
                 match template_for(matcher, sensor.position, &worn, &stride) {
@@ -219,7 +225,7 @@ impl StreamScorer {
 
     fn trim(&mut self, ticks: usize) {
         for sensor in &mut self.sensors {
-            let keep = |run: &Run| run.slice(run.ticks().end - ticks as i64..run.ticks().end);
+            let keep = |run: &Run| run.slice(sensor.analysed - ticks as i64..run.ticks().end);
             sensor.runs = sensor.runs.last().map(keep).into_iter().collect();
         }
     }
@@ -234,8 +240,10 @@ impl StreamScorer {
             });
             let sensor = &mut self.sensors[index];
             sensor.heard = sensor.heard.max(track.end());
-            sensor.resampler.push(origin, track.samples(), &mut sensor.runs);
+            sensor.grid.push(origin, track, &mut sensor.runs);
+            let complete = sensor.runs.last().map_or(0, |run| sensor.grid.complete_until(run.ticks().end));
             for (run, ticks) in sensor.runs.iter().map(Run::ticks).enumerate() {
+                let ticks = if run + 1 == sensor.runs.len() { ticks.start..complete } else { ticks };
                 let fresh = window_ends(ticks.clone()).filter(|end| *end > sensor.analysed);
                 due.extend(fresh.map(|end| Due { end, sensor: index, run }));
                 sensor.analysed = sensor.analysed.max(ticks.end);
@@ -247,14 +255,13 @@ impl StreamScorer {
 
 impl Sensor {
     fn new(position: Position) -> Self {
-        let (resampler, trail) = Default::default();
         Self {
             position,
             heard: Micros::MIN / 2,
-            resampler,
+            grid: Grid::default(),
             runs: Vec::new(),
             analysed: i64::MIN,
-            trail,
+            trail: Trail::default(),
             onset: Onset::default(),
             unconfirmed: Vec::new(),
             bout: None,
@@ -267,8 +274,7 @@ impl Sensor {
             return false;
         }
         // Sliding windows send the last samples again.
-        let repeats =
-            || track.samples().iter().any(|sample| Some(sample.value) == self.resampler.last_value());
+        let repeats = || track.samples().iter().any(|sample| Some(sample.value) == self.grid.last_value());
         track.end() + shift < self.heard - LONGEST_STEP
             || (track.start() + shift < self.heard - JITTER && !repeats())
     }
@@ -300,8 +306,7 @@ impl Sensor {
         let template = &matcher.model().templates[index];
         let (position, pace) = (template.coverage.position, stride.harmonics.pace);
         let today = today.and_then(|today| today.at(position));
-        let compared =
-            matcher.compare(index, stride, &self.runs[run], today.map_or(&[], |today| &today.groups));
+        let compared = matcher.compare(index, stride, &self.runs[run], today.map(|today| &today.typical));
         let replayed = memory.check(self.position, &mut self.trail, matcher.model().sketch());
         let earlier = if count == 0 { 0.0 } else { self.likeness };
         self.likeness = 0.8 * earlier + 0.2 * if replayed == Some(true) { -1.0 } else { compared.with_today };
@@ -313,14 +318,14 @@ impl Sensor {
             position,
             score: compared.score,
             quality: compared.quality,
-            familiar: template.is_familiar(stride),
+            novelty: compared.novelty,
             replayed,
             phase: StepPhase::of(&stride.harmonics),
         };
         let is_todays_pace = today.is_some_and(|today| today.paces.iter().any(|own| own.is_near(pace)));
         // Today's walk may be of any activity, so its pace excuses a match but proves no mismatch.
-        let familiar = by_model.familiar || (is_todays_pace && compared.with_today > 0.0);
-        let with_today = ScoredWindow { score: compared.with_today, familiar, ..by_model };
+        let novelty = by_model.novelty.filter(|_| !is_todays_pace || compared.with_today <= 0.0);
+        let with_today = ScoredWindow { score: compared.with_today, novelty, ..by_model };
         let pattern = (compared.score < WELL_KNOWN).then(|| PackedPattern::of(&compared.pattern));
         let walked = WalkedStride {
             at: by_model.at,
@@ -341,6 +346,6 @@ fn template_for(
     stride: &Stride,
 ) -> Result<usize, Reason> {
     let index = matcher.template_for(position, worn).ok_or(Reason::UnenrolledPosition)?;
-    let is_comparable = matcher.model().templates[index].takes(stride.harmonics.has_gravity());
+    let is_comparable = matcher.model().templates[index].repertoire.takes(stride.harmonics.has_gravity());
     if is_comparable { Ok(index) } else { Err(Reason::GravityMismatch) }
 }

@@ -10,7 +10,7 @@ use super::replay::{PRINT_BYTES, Sketch};
 use crate::{
     MINUTE, Micros, Position, SECOND,
     lanes::WIDTH,
-    matching::{ENOUGH_SECONDS, PackedPattern, PatternGroup, cluster},
+    matching::{ENOUGH_SECONDS, PackedPattern, Typical},
     signal::TICK,
     stride::{OPEN_FOR, Pace},
 };
@@ -63,7 +63,7 @@ pub struct TodaysTemplate {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct TodaysPosition {
     position: Position,
-    pub groups: Vec<PatternGroup>,
+    pub typical: Typical,
     pub paces: Vec<Pace>,
 }
 
@@ -108,15 +108,11 @@ impl LastWalk {
                 .filter_map(|stride| stride.pattern.as_ref())
                 .map(PackedPattern::unpacked)
                 .collect_vec();
-            let typical = if patterns.is_empty() {
-                Vec::new()
-            } else {
-                cluster(&patterns, patterns.len().div_ceil(2).min(WIDTH))
-            };
-            let patterns = typical.into_iter().map(|cluster| cluster.centre).collect_vec();
+            let mut typical = Typical::default();
+            typical.learn(patterns, WIDTH);
             positions.push(TodaysPosition {
                 position: *position,
-                groups: PatternGroup::all(&patterns),
+                typical,
                 paces: own.map(|stride| stride.pace).collect(),
             });
         }
