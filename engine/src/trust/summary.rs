@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Observation, Pairing, Reason, StepPhase, evidence::ScoredWindow};
+use super::{Evidence, InStep, Observation, Pairing, Reason, evidence::ScoredWindow};
 use crate::{
     Micros, Position, SECOND,
     matching::{Method, Model},
@@ -18,7 +18,7 @@ use crate::{
 /// lasts longer, so that a stranger who keeps trying cannot wait for a lucky stretch.
 const FULL_WEIGHT: f32 = 7.0;
 const TRUST_FADES: f32 = 6.0;
-const DOUBT_FADES: f32 = 11.0;
+const DOUBT_FADES: f32 = 26.0;
 
 /// The last seconds, which must not speak against an accept however good the earlier ones were.
 const LATEST: Micros = 4 * SECOND;
@@ -35,7 +35,7 @@ pub struct Summary {
     pub heard: Micros,
     pub obstacle: Option<Reason>,
     pub positions: Vec<PositionEvidence>,
-    pub in_step: Vec<[Position; 2]>,
+    pub in_step: Vec<InStep>,
     /// Whether more positions make the method surer. The published ones err alike at all of them.
     pub positions_add_up: bool,
 }
@@ -49,6 +49,8 @@ pub struct PositionEvidence {
     pub all: ScoreSum,
     /// Only the activities and paces that were enrolled.
     pub familiar: ScoreSum,
+    /// What was most often new about the rest.
+    pub novelty: Option<Reason>,
     pub latest: ScoreSum,
     /// None until there is enough unbroken movement to tell.
     pub replayed: Option<bool>,
@@ -67,6 +69,7 @@ pub(super) struct Fused {
     pub score: f32,
     /// Of the position that has most.
     pub seconds: f32,
+    pub weight: f32,
     positions: f32,
 }
 
@@ -84,13 +87,13 @@ impl Evidence {
         let newest = self.windows.last().map_or(0, |window| window.at);
         let evidence = |position| self.of_position(position, newest, model);
         let recent = &self.windows[self.windows.partition_point(|window| window.at <= newest - STEP_SPAN)..];
-        let in_step = model.pairings.iter().filter(|pairing| keeps_step(pairing, recent));
+
         Summary {
             positions_add_up: model.method() == Method::Stride,
             heard: self.heard,
             obstacle: self.obstacle,
             positions: model.coverage().map(|coverage| coverage.position).filter_map(evidence).collect(),
-            in_step: in_step.map(|pairing| pairing.positions).collect(),
+            in_step: pairs_in_step(&model.pairings, recent),
         }
     }
 
@@ -98,6 +101,7 @@ impl Evidence {
         let mut windows = self.ages().filter(|(window, _)| window.position == position).peekable();
         let own_newest = windows.peek()?.0.at;
         let [mut all, mut familiar, mut latest] = [ScoreSum::default(); 3];
+        let mut novelties = Vec::new();
         let (mut checked_ticks, mut checked, mut replayed) = (0.0, 0.0, 0.0);
         // Pieces too short to check for a replay may speak against the subject, but not tip an accept.
         let any_checked =
@@ -110,8 +114,9 @@ impl Evidence {
             let faded =
                 if window.score > 0.0 && !is_replay { by_clock } else { fading(moved_since, DOUBT_FADES) };
             all.add(window, faded);
-            if window.familiar {
-                familiar.add(window, faded);
+            match window.novelty {
+                None => familiar.add(window, faded),
+                Some(novelty) => novelties.push(novelty),
             }
             if newest - window.at < LATEST {
                 latest.add(window, 1.0);
@@ -130,10 +135,17 @@ impl Evidence {
             newest: own_newest,
             all,
             familiar,
+            novelty: commonest(&novelties),
             latest,
             replayed: (checked_ticks > 1.0).then_some(replayed > REPLAYED_SHARE * checked),
         })
     }
+}
+
+/// Of the newest few.
+fn commonest(novelties: &[Reason]) -> Option<Reason> {
+    let newest = &novelties[..novelties.len().min(12)];
+    newest.iter().rev().max_by_key(|one| newest.iter().filter(|other| other == one).count()).copied()
 }
 
 fn fading(age: Micros, time_constant: f32) -> f32 {
@@ -141,17 +153,28 @@ fn fading(age: Micros, time_constant: f32) -> f32 {
     if past_full > 0.0 { (-past_full / time_constant).exp() } else { 1.0 }
 }
 
-fn keeps_step(pairing: &Pairing, windows: &[ScoredWindow]) -> bool {
-    let [first, second] = pairing.positions;
-    let others: Vec<_> = windows.iter().filter(|window| window.position == second).collect();
-    let with_nearest = |window: &ScoredWindow| -> Option<(StepPhase, StepPhase)> {
-        let nearest = others.iter().min_by_key(|other| (other.at - window.at).abs())?;
-        let lag = window.at - nearest.at;
-        (lag.abs() <= 3 * SECOND / 4).then(|| (window.phase, nearest.phase.after(seconds(lag))))
+fn pairs_in_step(pairings: &[Pairing], windows: &[ScoredWindow]) -> Vec<InStep> {
+    let phases = |position| {
+        let own = windows.iter().filter(|window| window.position == position);
+        own.map(|window| (window.at, window.phase)).collect::<Vec<_>>()
     };
-    let own = windows.iter().filter(|window| window.position == first);
-    let phases: Vec<_> = own.filter_map(with_nearest).collect();
-    phases.len() >= 2 && pairing.keeps_step(&phases)
+    let (mut found, mut sides_apart) = (Vec::new(), Vec::new());
+    for pairing in pairings {
+        let [first, second] = pairing.positions.map(phases);
+        match pairing.in_step(&first, &second) {
+            Some(pair) => found.push(pair),
+            None if pairing.is_one_family() => sides_apart.push(pairing.positions),
+            None => {}
+        }
+    }
+    // Left and right that are out of step must not both count, each at its own offset to a third position.
+    for [left, right] in sides_apart {
+        let has_offset = |pair: &InStep| pair.clock_offset != 0 && (pair.has(left) || pair.has(right));
+        if found.iter().any(has_offset) && found.iter().any(|pair| pair.has(left)) {
+            found.retain(|pair| !pair.has(right));
+        }
+    }
+    found
 }
 
 impl Summary {
@@ -163,6 +186,13 @@ impl Summary {
     /// The fused score: zero is even odds, higher is more alike. None if nothing was scored.
     pub fn score(&self) -> Option<f32> {
         self.newest().map(|_| self.fused(|evidence| evidence.all).score)
+    }
+
+    /// What is new at the position where most is.
+    pub(super) fn novelty(&self) -> Reason {
+        let new = |evidence: &PositionEvidence| evidence.all.weight - evidence.familiar.weight;
+        let most = self.positions.iter().max_by(|a, b| new(a).total_cmp(&new(b)));
+        most.and_then(|evidence| evidence.novelty).unwrap_or(Reason::UnenrolledActivity)
     }
 
     pub(super) fn fused(&self, sum: impl Fn(&PositionEvidence) -> ScoreSum) -> Fused {
@@ -200,12 +230,14 @@ impl Fused {
         Self {
             score: all.sum / (all.weight + 1e-6),
             seconds: all.seconds,
+            weight: all.weight,
             positions: (seconds / (all.seconds + 1e-6)).max(1.0),
         }
     }
 
-    /// The calibrated log-likelihood ratio. Seconds of one walk, and positions on one body, are far
-    /// from independent, so more of either soon stops adding certainty.
+    /// The log-likelihood ratio. The population model's calibration scales scores to this curve. Seconds of
+    /// one walk, and positions on one body, are far from independent,
+    /// so more of either soon stops adding certainty.
     pub fn log_ratio(self) -> f32 {
         let by_time = self.seconds / (self.seconds + 3.0);
         let by_positions = 2.0 * self.positions / (self.positions + 1.0);
@@ -217,12 +249,21 @@ impl Fused {
     }
 }
 
+/// That of one position's score over so many seconds.
+pub fn log_ratio(score: f32, seconds: f32) -> f32 {
+    Fused { score, seconds, weight: 1.0, positions: 1.0 }.log_ratio()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
-        BodyPart, matching::EnrolledStrides, population::Population, signal::Signal, simulate::Walker,
-        trust::Policy,
+        BodyPart,
+        matching::EnrolledStrides,
+        population::Population,
+        signal::Signal,
+        simulate::Walker,
+        trust::{Policy, StepPhase},
     };
 
     #[test]
@@ -237,7 +278,7 @@ mod tests {
             position: BodyPart::Pocket.into(),
             score: 1.0,
             quality: if number < 6 { 0.1 } else { 0.8 },
-            familiar: true,
+            novelty: None,
             replayed: Some(number >= 6),
             phase: StepPhase::default(),
         };
