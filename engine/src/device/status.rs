@@ -9,6 +9,9 @@ use crate::{
 /// How long today's template serves after the login.
 pub const TODAY_LASTS: Micros = 16 * HOUR;
 
+/// Today's template gives a stranger a second try, which gets this share of a policy's false-accept rate.
+const TODAYS_SHARE: f32 = 0.5;
+
 /// A walk that goes on not matching is a further failure after this time.
 const LONGEST_TRY: Micros = 5 * MINUTE;
 
@@ -111,12 +114,14 @@ impl Status {
 
     pub(super) fn answer_on_movement(&self, policy: &Policy, now: Micros) -> Answer {
         let Some(summary) = &self.summary else { return Answer::bare(Reason::NoEvidence) };
-        let mut answer = policy.judge(summary, now);
+        let has_matched_today = self.confirmed_at.is_some_and(|confirmed| now - confirmed < SAME_DAY);
+        let mut answer = policy.judge_device(summary, has_matched_today, now);
         let today = self.presence.today.as_ref().filter(|today| now - today.signed_in_at < TODAY_LASTS);
         if answer.reason == Reason::Match {
             answer.since = self.presence.matching.map(|run| run.from).or(answer.newest);
         } else if let Some(today) = today {
-            let with_today = policy.judge(&today.summary, now);
+            let second_try = Policy { false_accept_rate: policy.false_accept_rate * TODAYS_SHARE, ..*policy };
+            let with_today = second_try.judge_device(&today.summary, has_matched_today, now);
             answer = match with_today.reason {
                 Reason::Match if policy.takes_today => {
                     Answer { reason: Reason::MatchesToday, since: Some(today.signed_in_at), ..with_today }

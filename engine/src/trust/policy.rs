@@ -1,13 +1,25 @@
 //! Turns a summary of evidence into one of three answers.
 
 use super::{
-    Answer, CLOCK_TOLERANCE, PositionAnswer, Reason, Summary,
+    Answer, CLOCK_TOLERANCE, InStep, PositionAnswer, Reason, Summary,
     summary::{Fused, PositionEvidence},
 };
 use crate::{HOUR, Micros, SECOND, seconds};
 
-/// A reject needs a log-likelihood ratio this far below even odds, and below the bar for accept.
-const REJECT_MARGIN: f32 = 2.3;
+/// A reject needs a log-likelihood ratio this far below even odds, and below the bar for accept. It needs
+/// more while the evidence is short: the owner has odd moments too, but they pass.
+const REJECT_MARGIN: f32 = 2.05;
+const SHORT_EVIDENCE_MARGIN: f32 = 0.9;
+const SHORT_SECONDS: f32 = 10.0;
+const LONG_SECONDS: f32 = 16.0;
+
+/// A pace or a way of carrying that was never enrolled needs this much more for an accept. Another activity gets none.
+const NOVELTY_MARGIN: f32 = 0.3;
+
+/// The share of the subject's own walks that look like a stranger's, as after a change of clothes, and that
+/// share on a device that has matched today. No confidence can be lower.
+const UNLIKE_ANOTHER_DAY: f32 = 0.1;
+const UNLIKE_TODAY: f32 = 0.01;
 
 /// A position that fell silent this long before the others no longer agrees with them.
 const SILENT: Micros = 6 * SECOND;
@@ -59,7 +71,12 @@ impl Policy {
             && (other.takes_today || !self.takes_today)
     }
 
+    /// With nothing known of the device's day.
     pub fn judge(&self, summary: &Summary, now: Micros) -> Answer {
+        self.judge_device(summary, false, now)
+    }
+
+    pub(crate) fn judge_device(&self, summary: &Summary, has_matched_today: bool, now: Micros) -> Answer {
         let idle = summary.obstacle.unwrap_or(Reason::NoMovement);
         let Some(newest) = summary.newest() else { return Answer::bare(idle) };
         if !(-CLOCK_TOLERANCE..=self.max_age).contains(&(now - newest)) {
@@ -71,14 +88,9 @@ impl Policy {
 
         let (all, familiar) = (summary.fused(|s| s.all), summary.fused(|s| s.familiar));
         let reason = self.reason(summary, newest, all, familiar);
-        let log_ratio = match reason {
-            Reason::Mismatch | Reason::UnenrolledActivity => familiar.log_ratio(),
-            // The movement may match, but a guard has found that this says nothing of the wearer.
-            Reason::Replay | Reason::TooFewPositions | Reason::OutOfStep => all.log_ratio().min(0.0),
-            Reason::TooLittle => all.log_ratio().min(self.bar()),
-            Reason::Uncertain if all.log_ratio() >= self.bar() => summary.fused(|s| s.latest).log_ratio(),
-            _ => all.log_ratio(),
-        };
+        let unlike = if has_matched_today { UNLIKE_TODAY } else { UNLIKE_ANOTHER_DAY };
+        let probability = |log_ratio: f32| 1.0 - 1.0 / (1.0 + (1.0 - unlike) * log_ratio.exp() + unlike);
+        let log_ratio = self.log_ratio(reason, summary, all, familiar);
         let same_hands = (-seconds((now - newest).max(0)) / HANDOVER_SECONDS).exp();
         let part = |evidence: &PositionEvidence| PositionAnswer {
             position: evidence.position,
@@ -95,18 +107,38 @@ impl Policy {
         }
     }
 
+    /// What the confidence is made from. That of an inconclusive answer lies between a reject's and an accept's.
+    fn log_ratio(&self, reason: Reason, summary: &Summary, all: Fused, familiar: Fused) -> f32 {
+        let latest = summary.fused(|s| s.latest).log_ratio();
+        let undecided = match reason {
+            Reason::Match => return all.log_ratio(),
+            Reason::Mismatch => return familiar.log_ratio(),
+            // The movement may match, but a guard has found that this says nothing of the wearer.
+            Reason::Replay | Reason::TooFewPositions | Reason::OutOfStep => all.log_ratio().min(0.0),
+            Reason::Uncertain if latest < 0.0 => all.log_ratio().min(latest),
+            Reason::Uncertain | Reason::TooLittle => all.log_ratio(),
+            _ => familiar.log_ratio(),
+        };
+        undecided.clamp(self.bar().min(0.0) - REJECT_MARGIN, self.bar())
+    }
+
     fn reason(&self, summary: &Summary, newest: Micros, all: Fused, familiar: Fused) -> Reason {
         let bar = self.bar();
         let enough = |fused: Fused| fused.seconds >= self.least_seconds;
         let replayed = |verdict| summary.positions.iter().any(|s| s.replayed == Some(verdict));
-        if enough(familiar) && familiar.log_ratio() < bar.min(0.0) - REJECT_MARGIN {
+        let is_familiar = 2.0 * familiar.weight >= all.weight;
+        let is_other_activity =
+            familiar.seconds < 0.3 * all.seconds && summary.novelty() == Reason::UnenrolledActivity;
+        let shortness = ((LONG_SECONDS - familiar.seconds) / (LONG_SECONDS - SHORT_SECONDS)).clamp(0.0, 1.0);
+        let reject_below = bar.min(0.0) - REJECT_MARGIN - shortness * SHORT_EVIDENCE_MARGIN;
+        if is_familiar && enough(familiar) && familiar.log_ratio() < reject_below {
             Reason::Mismatch
         } else if replayed(true) {
             Reason::Replay
         } else if !enough(all) || !replayed(false) {
             Reason::TooLittle
-        } else if familiar.seconds < 0.3 * all.seconds {
-            Reason::UnenrolledActivity
+        } else if is_other_activity || (!is_familiar && all.log_ratio() < bar.max(0.0) + NOVELTY_MARGIN) {
+            summary.novelty()
         } else if all.log_ratio() < bar || summary.fused(|s| s.latest).log_ratio() < bar.min(0.0) {
             Reason::Uncertain
         } else {
@@ -117,9 +149,20 @@ impl Policy {
     /// Whether enough positions speak for the subject, each on its own and in step.
     fn agreement(&self, summary: &Summary, newest: Micros) -> Reason {
         let holding: Vec<_> = summary.positions.iter().filter(|s| self.holds(s, newest)).collect();
-        let holds = |position| holding.iter().any(|evidence| evidence.position == position);
-        let pairs = || summary.in_step.iter().filter(|[a, b]| holds(*a) && holds(*b));
-        let in_step = holding.iter().filter(|s| pairs().any(|pair| pair.contains(&s.position))).count();
+        // Some offset fits any two walks of one pace, so with one, each position must reach the bar by itself.
+        let holds = |position, pair: &InStep| {
+            let suffices = |evidence: &PositionEvidence| {
+                pair.clock_offset == 0 || Fused::of([evidence.all]).log_ratio() >= self.bar()
+            };
+            holding.iter().any(|evidence| evidence.position == position && suffices(evidence))
+        };
+        let pairs = || {
+            summary
+                .in_step
+                .iter()
+                .filter(|pair| pair.positions.into_iter().all(|position| holds(position, pair)))
+        };
+        let in_step = holding.iter().filter(|s| pairs().any(|pair| pair.has(s.position))).count();
         let alone = holding.iter().any(|evidence| !evidence.needs_companion);
         let needed = self.positions.unwrap_or(if alone { 1 } else { 2 });
         if holding.len() < needed {
@@ -139,11 +182,7 @@ impl Policy {
 
     /// The log-likelihood ratio that an accept needs. A calibrated ratio passes a share of e^-bar
     /// of strangers at most; on real recordings it passes about a twentieth of that.
-    fn bar(&self) -> f32 {
+    pub fn bar(&self) -> f32 {
         -(20.0 * self.false_accept_rate).ln()
     }
-}
-
-fn probability(log_ratio: f32) -> f32 {
-    1.0 / (1.0 + (-log_ratio).exp())
 }
