@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
+use super::{
+    Coverage, ENOUGH_SECONDS, GyroFault,
+    found::{FoundStride, usable_seconds},
+    gyro_check,
+};
 use crate::{
-    Position,
+    BodyPart, Position,
     population::Population,
     signal::{Origin, RATE, Run, Signal, Take},
-    stride::{Activity, HOP, Stride, WINDOW},
+    stride::{Gate, Stride, WINDOW},
     trust::{Pairing, Sketch, StepPhase},
 };
-
-/// The usable movement that a position needs to be enrolled.
-pub const ENOUGH_SECONDS: f32 = 10.0;
 
 /// The usable movement that is kept of one position. More is thinned evenly.
 pub const KEPT_SECONDS: f32 = 600.0;
@@ -28,9 +29,6 @@ const THINNING_SLACK: f32 = 1.2;
 /// Thinning keeps or drops blocks of this many ticks, at all positions together.
 const BLOCK: i64 = 20 * RATE as i64;
 
-/// Of a gait, less than this is a passing moment or a mistake of the gate.
-const COVERED_SECONDS: f32 = 5.0;
-
 /// An enrollment signal, cut down to its gait and analysed.
 pub struct EnrolledStrides {
     signal: Signal,
@@ -38,31 +36,8 @@ pub struct EnrolledStrides {
     pub(super) positions: BTreeMap<Position, Vec<FoundStride>>,
     pub(super) vouched: BTreeMap<Position, Vec<FoundStride>>,
     unthinned: Option<Sketch>,
-}
-
-/// A stride, and the take it is in.
-pub(super) struct FoundStride {
-    pub take: usize,
-    pub stride: Stride,
-}
-
-/// What an enrollment holds of one position.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Coverage {
-    pub position: Position,
-    pub usable_seconds: f32,
-    pub gaits: Vec<Gait>,
-}
-
-/// Paces and activities, as they are named to the person who enrolls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Gait {
-    Slow,
-    Usual,
-    Brisk,
-    Running,
-    Stairs,
-    Cycling,
+    /// Why a gyroscope was left out, at the positions where one was.
+    gyro_faults: BTreeMap<Position, GyroFault>,
 }
 
 impl EnrolledStrides {
@@ -73,11 +48,8 @@ impl EnrolledStrides {
             let found = if take.origin == Origin::Vouched { &mut vouched } else { &mut positions };
             for (position, runs) in take.positions() {
                 let (part, gate) = (position.part(), &population.gate);
-                let strides = if take.is_cut {
-                    Stride::all(runs, part, gate).filter(Stride::passes_gate).collect()
-                } else {
-                    Stride::gait(runs, part, gate)
-                };
+                let strides =
+                    if take.is_cut { kept_strides(runs, part, gate) } else { Stride::gait(runs, part, gate) };
                 let gait = strides.into_iter().map(|stride| FoundStride { take: index, stride });
                 found.entry(position).or_default().extend(gait);
             }
@@ -87,7 +59,14 @@ impl EnrolledStrides {
             unthinned = Some(sketch(&positions));
             thin(&mut positions);
         }
-        Self { signal: cut_to_strides(signal, [&positions, &vouched]), positions, vouched, unthinned }
+        let signal = cut_to_strides(signal, [&positions, &vouched]);
+        let mut gyro_faults = BTreeMap::new();
+        for (position, found) in positions.iter_mut().chain(&mut vouched) {
+            gyro_faults.extend(
+                gyro_check::leave_out_faulty(&signal, *position, found).map(|fault| (*position, fault)),
+            );
+        }
+        Self { signal, positions, vouched, unthinned, gyro_faults }
     }
 
     /// If the signal was thinned, all of it as it was. A model knows only the rest as replays.
@@ -101,12 +80,17 @@ impl EnrolledStrides {
     }
 
     pub fn coverage(&self) -> Vec<Coverage> {
-        let cover = |(position, found): (&Position, &Vec<FoundStride>)| Coverage {
-            position: *position,
-            usable_seconds: usable_seconds(found),
-            gaits: gaits(found),
+        let cover = |(position, found): (&Position, &Vec<FoundStride>)| {
+            Coverage::of(*position, found, self.gyro_faults.get(position).copied())
         };
         self.positions.iter().map(cover).collect()
+    }
+
+    /// Whether part of the takes from `first_take` on is the very movement that `sketch` remembers.
+    pub fn is_copy_of(&self, sketch: &Sketch, first_take: usize) -> bool {
+        self.positions.values().any(|found| {
+            sketch.knows(found.iter().filter(|found| found.take >= first_take).map(|found| &found.stride))
+        })
     }
 
     /// Whether the first enrollment had a position that was enough on its own.
@@ -144,49 +128,21 @@ impl EnrolledStrides {
     }
 }
 
-impl Coverage {
-    pub fn missing_seconds(&self) -> f32 {
-        (ENOUGH_SECONDS - self.usable_seconds).max(0.0)
+/// Of runs that were cut to their gait, perhaps by another gate. What was let into a model stays in, so a window that
+/// this gate doubts is left out only if others cover its ticks.
+fn kept_strides(runs: &[Run], part: BodyPart, gate: &Gate) -> Vec<Stride> {
+    let mut kept = Vec::new();
+    for run in runs {
+        let strides = Stride::all(std::slice::from_ref(run), part, gate).collect_vec();
+        let passing =
+            strides.iter().filter(|stride| stride.passes_gate()).map(|stride| stride.end).collect_vec();
+        let is_covered = |stride: &Stride| {
+            let next = passing.partition_point(|end| *end < stride.end);
+            next > 0 && passing.get(next).is_some_and(|end| end - passing[next - 1] <= WINDOW as i64)
+        };
+        kept.extend(strides.into_iter().filter(|stride| stride.passes_gate() || !is_covered(stride)));
     }
-
-    /// Walking paces that are not covered. A model that has all three holds up best on other days.
-    pub fn missing_paces(&self) -> impl Iterator<Item = Gait> + '_ {
-        [Gait::Slow, Gait::Usual, Gait::Brisk].into_iter().filter(|gait| !self.gaits.contains(gait))
-    }
-}
-
-impl Gait {
-    pub fn name(self) -> &'static str {
-        ["slow", "usual", "brisk", "running", "stairs", "cycling"][self as usize]
-    }
-}
-
-pub(super) fn usable_seconds(found: &[FoundStride]) -> f32 {
-    let added = |(before, next): (&FoundStride, &FoundStride)| match before.take == next.take {
-        true => (next.stride.end - before.stride.end).min(WINDOW as i64),
-        false => WINDOW as i64,
-    };
-    let first = found.first().map_or(0, |_| WINDOW as i64);
-    (first + found.iter().tuple_windows().map(added).sum::<i64>()) as f32 / RATE as f32
-}
-
-/// Slow and brisk are relative to the person's own median walk.
-fn gaits(found: &[FoundStride]) -> Vec<Gait> {
-    let strides = || found.iter().map(|f| (f.stride.votes.likeliest(), f.stride.harmonics.pace.period));
-    let walks = strides().filter(|(activity, _)| *activity == Activity::Walking);
-    let periods: Vec<f32> = walks.map(|(_, period)| period).sorted_by(f32::total_cmp).collect();
-    let usual = periods.get(periods.len() / 2).copied().unwrap_or(1.0);
-    let gait = |(activity, period): (Activity, f32)| match activity {
-        Activity::Walking if period > 1.07 * usual => Gait::Slow,
-        Activity::Walking if period < 0.94 * usual => Gait::Brisk,
-        Activity::Walking => Gait::Usual,
-        Activity::Running => Gait::Running,
-        Activity::Stairs => Gait::Stairs,
-        Activity::Cycling => Gait::Cycling,
-    };
-    let least = (COVERED_SECONDS * RATE as f32 / HOP as f32) as usize;
-    let counted = strides().map(gait).sorted().dedup_with_count();
-    counted.filter(|(count, _)| *count >= least).map(|(_, gait)| gait).collect()
+    kept
 }
 
 fn pairing(positions: [Position; 2], first: &[FoundStride], second: &[FoundStride]) -> Option<Pairing> {
