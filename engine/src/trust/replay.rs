@@ -72,7 +72,7 @@ pub struct Memory<'a> {
 
 impl Print {
     fn of(stride: &Harmonics) -> Self {
-        let (vertical, level, total) = stride.amplitudes();
+        let (vertical, level, total) = stride.acceleration.amplitudes();
         // The root keeps the weak harmonics from being lost to rounding.
         let byte = |amplitude: f32| ((amplitude / total + 0.02).sqrt() * 250.0 + 0.5) as u8;
         Self(std::array::from_fn(|i| byte(if i % 2 == 0 { vertical[i / 2] } else { level[i / 2] })))
@@ -111,6 +111,28 @@ impl Trail {
             *change = distance(&a.0, &b.0);
         }
         *changes[..count].select_nth_unstable((count - 1) / 2).1 as f32
+    }
+
+    /// Whether it repeats any of `remembered`, or itself; none if it is too short to say.
+    fn follows_any<'a>(&self, mut remembered: impl Iterator<Item = &'a [[u8; PRINT_BYTES]]>) -> Option<bool> {
+        let seconds = self.prints.len() / 2;
+        if seconds < 2 {
+            return None;
+        }
+        let change = self.change().min(USUAL_CHANGE);
+        let close = |seconds: usize| CLOSE[seconds] * change;
+        let roughly = (0.8 * change) as u32;
+        let near = |known: &[u8; PRINT_BYTES], back| {
+            distance(known, self.back(back)).min(distance(known, self.back(back + 1))) <= roughly
+        };
+        // Every length is tried, as the movement may have been remembered with a break in it.
+        let follows = |known: &[[u8; PRINT_BYTES]], last: usize| {
+            near(&known[last], 0)
+                && near(&known[last - 1], 2)
+                && (2..=seconds.min(last + 1))
+                    .any(|length| self.distance_to(&known[last + 1 - length..=last]) < close(length))
+        };
+        Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
     }
 
     /// The mean distance to `known` at the best offset between the two grids of windows.
@@ -186,6 +208,22 @@ impl Sketch {
         }
     }
 
+    /// Whether some seconds of `strides` are remembered here, at any position.
+    pub(crate) fn knows<'a>(&self, strides: impl Iterator<Item = &'a Stride>) -> bool {
+        // More than meet by chance, and fewer than the shortest enrollment has.
+        const IN_A_ROW: usize = 3;
+        let (mut trail, mut in_a_row) = (Trail::default(), 0);
+        for stride in strides {
+            trail.push(stride.end, &stride.harmonics);
+            let strands = self.0.iter().map(|strand| strand.prints.as_chunks().0);
+            in_a_row = if trail.follows_any(strands) == Some(true) { in_a_row + 1 } else { 0 };
+            if in_a_row == IN_A_ROW {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Takes every other print of those that are new in `trail`.
     fn catch_up(&mut self, position: Position, trail: &mut Trail) {
         for back in (0..std::mem::take(&mut trail.unremembered)).rev() {
@@ -229,34 +267,17 @@ impl<'a> Memory<'a> {
 
     /// Whether `trail` was seen before, here or at a like position; none if it is too short to say.
     fn recognises(&self, position: Position, trail: &Trail, enrolled: &Sketch) -> Option<bool> {
-        let seconds = trail.prints.len() / 2;
-        if seconds < 2 {
-            return None;
-        }
-        let change = trail.change().min(USUAL_CHANGE);
-        let close = |seconds: usize| CLOSE[seconds] * change;
-        let roughly = (0.8 * change) as u32;
-        let near = |known: &[u8; PRINT_BYTES], back| {
-            distance(known, trail.back(back)).min(distance(known, trail.back(back + 1))) <= roughly
-        };
-        // Every length is tried, as the movement may have been remembered with a break in it.
-        let follows = |known: &[[u8; PRINT_BYTES]], last: usize| {
-            near(&known[last], 0)
-                && near(&known[last - 1], 2)
-                && (2..=seconds.min(last + 1))
-                    .any(|length| trail.distance_to(&known[last + 1 - length..=last]) < close(length))
-        };
         let earlier = [enrolled].into_iter().chain(self.past.iter().copied()).flat_map(|sketch| &sketch.0);
         // A trail must not meet its own head. It may meet another position's, which is then a copy.
         let open = self.open.0.iter().map(|strand| (strand, usize::from(strand.position == position)));
         let strands = earlier.map(|strand| (strand, 0)).chain(open);
-        let mut remembered = strands.filter(|(strand, _)| strand.position.family() == position.family()).map(
+        let remembered = strands.filter(|(strand, _)| strand.position.family() == position.family()).map(
             |(strand, head)| {
                 let prints = strand.prints.as_chunks().0;
                 &prints[..prints.len().saturating_sub(head)]
             },
         );
-        Some(change < LIFELESS || remembered.any(|known| (1..known.len()).any(|last| follows(known, last))))
+        trail.follows_any(remembered)
     }
 }
 
