@@ -103,6 +103,38 @@ fn eval_studies_a_folder_and_its_report_shows_names_as_text() {
 }
 
 #[test]
+fn a_population_model_is_the_same_bytes_twice_and_calibrates_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let mut manifest = String::from("subject,session,activity,file\n");
+    for person in 1..=8 {
+        for (session, activity, flags) in
+            [("a", "walk", "--from 0"), ("b", "walk", "--from 50"), ("b", "shake", "--pace 1.8")]
+        {
+            let file = format!("{person}-{session}-{activity}.csv");
+            simulate(folder, &file, &format!("--person {person} --gyro --seconds 20 {flags}"));
+            manifest += &format!("{person},{session},{activity},{file}\n");
+        }
+    }
+    fs::write(folder.join("manifest.csv"), &manifest).unwrap();
+    let [first, second] = ["first.bin", "second.bin"].map(|file| {
+        run(folder, &format!("population . --out {file}"));
+        fs::read(folder.join(file)).unwrap()
+    });
+    assert!(first == second);
+
+    fs::write(folder.join("enroll.csv"), "subject,file\nalice,1-a-walk.csv\n").unwrap();
+    fs::write(folder.join("trials.csv"), "subject,probe\nalice,1-b-walk.csv\nalice,2-b-walk.csv\n").unwrap();
+    run(folder, "eval --enroll enroll.csv --trials trials.csv --scores scores.csv --population first.bin");
+    let scores = fs::read_to_string(folder.join("scores.csv")).unwrap();
+    assert!(scores.lines().skip(1).map(|row| row.contains("accept")).eq([true, false]), "{scores}");
+
+    fs::write(folder.join("manifest.csv"), manifest.replace(",b,", ",a,")).unwrap();
+    let refused = command(folder, "population . --out third.bin").output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("two sessions"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_panic() {
     let mut child = command(Path::new("."), "simulate --seconds 3600")
         .stdout(Stdio::piped())

@@ -1,5 +1,6 @@
 //! Measures Stridegate's accuracy on labelled recordings, and fits its population model.
 
+mod calibration;
 mod concatenated;
 pub mod days;
 mod deployment;

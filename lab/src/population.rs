@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use stridegate_engine::population::{Example, Population};
 use stridegate_recordings::{Hints, datasets};
 
+use crate::calibration;
+
 /// A label that names no gait marks movement that the gate must turn away. Subjects of one name are
 /// taken as one person, which can only make the typical strides average more people.
 pub fn fit(folders: &[PathBuf]) -> anyhow::Result<Population> {
@@ -13,8 +15,15 @@ pub fn fit(folders: &[PathBuf]) -> anyhow::Result<Population> {
         for entry in datasets::read(folder, &Hints::default())? {
             let activity = entry.gait();
             let source = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            examples.push(Example { source, person: entry.subject, activity, recording: entry.recording });
+            examples.push(Example {
+                source,
+                person: entry.subject,
+                session: entry.session,
+                activity,
+                recording: entry.recording,
+            });
         }
     }
-    Ok(Population::fit(&examples)?)
+    let calibration = calibration::fit(&examples)?;
+    Ok(Population::fit(&examples.iter().collect::<Vec<_>>())?.calibrated(calibration)?)
 }

@@ -70,12 +70,10 @@ pub struct Eval {
 
 /// Fit a population model to folders of labelled recordings; needs no server
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  stridegate population wisdm-watch wisdm-phone motionsense dsads --out population.bin"
-)]
+#[command(after_help = "Example:\n  stridegate population first-study second-study --out population.bin")]
 pub struct Fit {
     /// Each has a manifest.csv. Activities other than walk, treadmill, incline, jog, run, stairs and
-    /// cycle teach the gate what is not gait
+    /// cycle teach the gate what is not gait. People who walked in two sessions set the calibration
     #[arg(value_name = "FOLDER", required = true)]
     folders: Vec<PathBuf>,
 

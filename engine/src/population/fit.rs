@@ -1,21 +1,18 @@
 //! Fits the population model to labelled recordings.
 
-use std::{
-    collections::BTreeMap,
-    hash::{DefaultHasher, Hasher},
-};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use nalgebra::{DMatrix, DVector};
 
-use super::Population;
+use super::{Calibration, Population, discriminant};
 use crate::{
     BodyPart,
-    matching::{Pattern, PatternGroup, cluster},
+    matching::{BySensor, Pattern, Typical, cluster},
+    network::Labelled,
     signal::{Recording, Sample, Take, Track},
     stride::{
-        Activity, Gate, GateFeatures, Harmonics, Projection, RAW_TRAITS, TRAITS, Window, raw_traits,
-        window_ends,
+        Activity, Carriage, Gate, GateFeatures, Harmonics, Projection, Spectra, Window, add_rotation_traits,
+        raw_traits, window_ends,
     },
 };
 
@@ -25,18 +22,22 @@ const CENTRES: usize = 32;
 /// A typical stride averages at least this many people, so that none can be recognised in it.
 const PEOPLE_A_CENTRE: usize = 3;
 
-/// The share of the within-person covariance that is replaced by an even one. The recordings are of
-/// one day, and would otherwise make the model trust whatever does not change within a day.
-const SHRINKAGE: f64 = 0.3;
-
 /// Less regular windows of a walk are its turns and stops; they teach the gate nothing.
 const STEADY: f32 = 0.3;
+
+/// Most of a day is no gait, and most of that has too little rhythm to be among the examples.
+const NOT_GAIT_WEIGHT: f32 = 6.0;
+
+/// Fewer strides say too little of how one person varies.
+const FEWEST_STRIDES: usize = 20;
 
 /// A recording of one person doing one thing. Without an activity it is movement that is not gait.
 pub struct Example {
     /// The data set it is from.
     pub source: String,
     pub person: String,
+    /// Recordings of one session are enrolled or probed together.
+    pub session: String,
     pub activity: Option<Activity>,
     pub recording: Recording,
 }
@@ -45,62 +46,101 @@ pub struct Example {
 pub enum CannotFit {
     #[error("the recordings need gait of {PEOPLE_A_CENTRE} or more people, and some other movement")]
     TooLittle,
-    #[error("the gate could not be fitted: {0}")]
-    Gate(#[from] linfa::Error),
     #[error(transparent)]
     Encoding(#[from] postcard::Error),
 }
 
-/// One person's strides in one activity at one part.
-type Groups<'a> = BTreeMap<(&'a str, &'a str, Activity, BodyPart), Vec<Harmonics>>;
+/// A window that has a rhythm.
+struct Rhythm {
+    part: BodyPart,
+    harmonics: Harmonics,
+    rotation: Option<Spectra>,
+}
+
+/// A data set, what was done in it, and at which part. Large ones must not drown the small.
+type Kind<'a> = (&'a str, Option<Activity>, BodyPart);
+
+/// One person's strides of one kind.
+type Groups<'a> = BTreeMap<(&'a str, Kind<'a>), Vec<Rhythm>>;
 
 impl Population {
-    pub fn fit(examples: &[Example]) -> Result<Self, CannotFit> {
-        let mut groups = Groups::new();
-        let mut gate_examples = Vec::new();
+    /// Its scores mean nothing until it is calibrated.
+    pub fn fit(examples: &[&Example]) -> Result<Self, CannotFit> {
+        let (mut groups, mut for_gate) = (Groups::new(), Vec::new());
         for example in examples {
-            let steady = |(_, stride): &(BodyPart, Harmonics)| {
-                example.activity.is_none() || stride.regularity > STEADY
-            };
-            let labelled =
-                |(part, stride): &(BodyPart, Harmonics)| (GateFeatures::of(stride, *part), example.activity);
-            let weightless = rhythms(&without_gravity(&example.recording));
-            gate_examples.extend(weightless.into_iter().filter(steady).step_by(3).map(|s| labelled(&s)));
-            for stride in rhythms(&example.recording).into_iter().filter(steady) {
-                gate_examples.push(labelled(&stride));
-                if let Some(activity) = example.activity {
-                    groups
-                        .entry((&example.person, &example.source, activity, stride.0))
-                        .or_default()
-                        .push(stride.1);
-                }
+            let kind = |rhythm: &Rhythm| (&*example.source, example.activity, rhythm.part);
+            let steady = |rhythm: &Rhythm| example.activity.is_none() || rhythm.harmonics.regularity > STEADY;
+            let weightless = rhythms(&without_gravity(&example.recording))
+                .into_iter()
+                .filter(steady)
+                .step_by(3)
+                .collect_vec();
+            let own = rhythms(&example.recording).into_iter().filter(steady).collect_vec();
+            for rhythm in own.iter().chain(&weightless) {
+                for_gate.push((
+                    kind(rhythm),
+                    GateFeatures::of(&rhythm.harmonics, rhythm.part).labelled(example.activity),
+                ));
+            }
+            for rhythm in own.into_iter().filter(|_| example.activity.is_some()) {
+                groups.entry((&example.person, kind(&rhythm))).or_default().push(rhythm);
             }
         }
-        groups.retain(|_, strides| strides.len() >= 20);
-        let people = groups.keys().map(|(person, ..)| person).unique().count();
-        if people < PEOPLE_A_CENTRE || gate_examples.iter().all(|(_, activity)| activity.is_some()) {
+        groups.retain(|_, strides| strides.len() >= FEWEST_STRIDES);
+        let people = groups.keys().map(|(person, _)| person).unique().count();
+        if people < PEOPLE_A_CENTRE || for_gate.iter().all(|((_, activity, _), _)| activity.is_some()) {
             return Err(CannotFit::TooLittle);
         }
 
-        let projection = fit_projection(&groups).ok_or(CannotFit::TooLittle)?;
-        let typical = PatternGroup::all(&centres(&groups, &projection));
-        let mut population = Self { id: 0, gate: Gate::fit(&gate_examples)?, projection, groups: typical };
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&population.to_bytes()?);
-        population.id = hasher.finish() as u32;
+        let projections = projections(&groups).ok_or(CannotFit::TooLittle)?;
+        let (mut typical, mut for_carriage) = (Vec::new(), Vec::new());
+        for ((person, kind), strides) in &groups {
+            let pattern =
+                |stride: &Rhythm| Pattern::of(&stride.harmonics, stride.rotation.as_ref(), &projections);
+            let mut patterns = strides.iter().step_by(2).map(pattern).collect_vec();
+            for_carriage.extend(
+                patterns.iter().map(|own| (*kind, Carriage::labelled(&own.traits.acceleration, kind.2))),
+            );
+            if patterns.iter().any(Pattern::has_gyro) {
+                patterns.retain(Pattern::has_gyro);
+            }
+            typical.extend(cluster(&patterns, 1).into_iter().map(|cluster| (*person, cluster.centre)));
+        }
+        let mut crowd = Typical::default();
+        crowd.add(&centres(typical.iter().map(|(person, own)| (*person, own.without_gyro()))));
+        crowd.add(&centres(typical.into_iter().filter(|(_, own)| own.has_gyro())));
+        let mut population = Self {
+            id: 0,
+            gate: Gate::fit(&evened_out(for_gate)).ok_or(CannotFit::TooLittle)?,
+            carriage: Carriage::fit(&evened_out(for_carriage)).ok_or(CannotFit::TooLittle)?,
+            projections,
+            crowd,
+            calibration: Calibration::default(),
+        };
+        if population.crowd.with_gyro().is_empty() {
+            population.projections.rotation = None;
+        }
         Ok(population)
     }
 }
 
-fn rhythms(recording: &Recording) -> Vec<(BodyPart, Harmonics)> {
+fn rhythms(recording: &Recording) -> Vec<Rhythm> {
     let mut found = Vec::new();
     for (position, runs) in Take::from(recording).positions() {
-        for run in runs {
-            let strides = window_ends(run.ticks()).filter_map(|end| Harmonics::of(&Window::new(run, end)));
-            found.extend(strides.map(|stride| (position.part(), stride)));
+        for (run, end) in runs.iter().flat_map(|run| window_ends(run.ticks()).map(move |end| (run, end))) {
+            let Some(harmonics) = Harmonics::of(&Window::new(run, end)) else { continue };
+            found.push(Rhythm { part: position.part(), rotation: harmonics.rotation(run, end), harmonics });
         }
     }
     found
+}
+
+/// Each kind weighs as the root of its size.
+fn evened_out(examples: Vec<(Kind, Labelled)>) -> Vec<Labelled> {
+    let sizes = examples.iter().map(|(kind, _)| *kind).counts();
+    let weight =
+        |kind: Kind| (sizes[&kind] as f32).powf(-0.5) * if kind.1.is_none() { NOT_GAIT_WEIGHT } else { 1.0 };
+    examples.into_iter().map(|(kind, example)| Labelled { weight: weight(kind), ..example }).collect()
 }
 
 /// As a device that takes gravity out would have recorded it, so that the gate knows those too.
@@ -117,47 +157,27 @@ fn without_gravity(recording: &Recording) -> Recording {
     Recording::new(recording.tracks().iter().filter_map(filtered).collect()).unwrap_or_default()
 }
 
-/// Linear discriminant analysis: whitens the spread within people, and keeps the directions of
-/// most spread between them.
-fn fit_projection(groups: &Groups) -> Option<Projection> {
-    let mut within = DMatrix::<f64>::zeros(RAW_TRAITS, RAW_TRAITS);
-    let mut means = Vec::new();
-    for strides in groups.values() {
-        let values = strides.iter().flat_map(raw_traits).map(f64::from);
-        let (mean, covariance) = spread(DMatrix::from_iterator(RAW_TRAITS, strides.len(), values));
-        within += covariance / groups.len() as f64;
-        means.push(mean);
-    }
-    let (mean, between) = spread(DMatrix::from_columns(&means));
-    let even = DMatrix::identity(RAW_TRAITS, RAW_TRAITS) * within.trace() / RAW_TRAITS as f64;
-    let whitening = (within * (1.0 - SHRINKAGE) + even * SHRINKAGE).cholesky()?.l().try_inverse()?;
-    let eigen = (&whitening * between * whitening.transpose()).symmetric_eigen();
-    let widest: Vec<usize> = (0..RAW_TRAITS)
-        .sorted_by(|a, b| eigen.eigenvalues[*b].total_cmp(&eigen.eigenvalues[*a]))
-        .take(TRAITS)
-        .collect();
-    let weights = whitening.transpose() * eigen.eigenvectors.select_columns(&widest);
-    let row = |raw: usize| (mean[raw] as f32, std::array::from_fn(|kept| weights[(raw, kept)] as f32));
-    Some(Projection::new((0..RAW_TRAITS).map(row)))
+fn projections(groups: &Groups) -> Option<BySensor<Projection>> {
+    let fit = |traits: fn(&Rhythm) -> Option<Vec<f32>>| {
+        // Neighbouring windows overlap too much to add anything.
+        discriminant::fit(
+            groups.values().map(|strides| strides.iter().step_by(2).filter_map(traits).collect()),
+        )
+    };
+    Some(BySensor {
+        acceleration: fit(|stride| Some(raw_traits(&stride.harmonics)))?,
+        rotation: fit(|stride| {
+            let mut traits = raw_traits(&stride.harmonics);
+
+            add_rotation_traits(&mut traits, &stride.harmonics, stride.rotation.as_ref()?);
+            Some(traits)
+        }),
+    })
 }
 
-/// The mean and the covariance of a matrix's columns.
-fn spread(mut columns: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
-    let mean = columns.column_mean();
-    columns.column_iter_mut().for_each(|mut column| column -= &mean);
-    let covariance = &columns * columns.transpose() / columns.ncols() as f64;
-    (mean, covariance)
-}
-
-fn centres(groups: &Groups, projection: &Projection) -> Vec<Pattern> {
-    let (mut people, mut typical) = (Vec::new(), Vec::new());
-    for ((person, ..), strides) in groups {
-        let patterns: Vec<_> = strides.iter().map(|stride| Pattern::of(stride, projection)).collect();
-        for cluster in cluster(&patterns, 1) {
-            people.push(person);
-            typical.push(cluster.centre);
-        }
-    }
+/// Averages people's typical strides.
+fn centres<'a>(typical: impl Iterator<Item = (&'a str, Pattern)>) -> Vec<Pattern> {
+    let (people, typical): (Vec<_>, Vec<_>) = typical.unzip();
     cluster(&typical, CENTRES + CENTRES / 4)
         .into_iter()
         .map(|cluster| (cluster.members.iter().map(|member| people[*member]).unique().count(), cluster))

@@ -3,17 +3,26 @@
 //! It holds fitted parameters, and typical strides that each average several people. It holds no
 //! recording and no one person's template.
 
+mod calibration;
+mod discriminant;
 mod fit;
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    hash::{DefaultHasher, Hasher},
+    sync::{Arc, LazyLock},
+};
 
+pub use calibration::{Calibration, Scale};
 pub use fit::{CannotFit, Example};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    matching::PatternGroup,
-    stride::{Gate, Projection},
+    matching::{BySensor, Pattern, Typical},
+    stride::{Carriage, Gate, Projection, Stride},
 };
+
+/// Begins a population model. Another layout needs another one.
+const MAGIC: &[u8] = b"stridegate population 2\n";
 
 static SHIPPED: LazyLock<Arc<Population>> = LazyLock::new(|| {
     let shipped = Population::from_bytes(include_bytes!("population.bin"));
@@ -24,8 +33,11 @@ static SHIPPED: LazyLock<Arc<Population>> = LazyLock::new(|| {
 pub struct Population {
     id: u32,
     pub(crate) gate: Gate,
-    pub(crate) projection: Projection,
-    pub(crate) groups: Vec<PatternGroup>,
+    pub(crate) carriage: Carriage,
+    projections: BySensor<Projection>,
+    /// Once with the gyroscope and once without.
+    pub(crate) crowd: Typical,
+    pub(crate) calibration: Calibration,
 }
 
 impl Population {
@@ -38,11 +50,27 @@ impl Population {
         self.id
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> postcard::Result<Self> {
-        postcard::from_bytes(bytes)
+    /// None unless this release's `to_bytes` made them.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes.strip_prefix(MAGIC)?).ok()
     }
 
     pub fn to_bytes(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(self)
+        postcard::to_extend(self, MAGIC.to_vec())
+    }
+
+    pub fn calibrated(self, calibration: Calibration) -> postcard::Result<Self> {
+        let unnamed = Self { id: 0, calibration, ..self };
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&unnamed.to_bytes()?);
+        Ok(Self { id: hasher.finish() as u32, ..unnamed })
+    }
+
+    pub(crate) fn pattern(&self, stride: &Stride) -> Pattern {
+        Pattern::of(
+            &stride.harmonics,
+            stride.rotation.as_ref().filter(|_| self.calibration.with_gyro.is_some()),
+            &self.projections,
+        )
     }
 }
