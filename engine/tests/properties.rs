@@ -79,6 +79,35 @@ proptest! {
     }
 
     #[test]
+    fn confidence_keeps_the_order_of_the_answers_through_a_takeover(stranger in 2..1000u64) {
+        let walk = Recording::in_sequence([alice().walk(100.0..115.0), Walker::new(stranger, [BodyPart::Pocket]).walk(0.0..25.0)]);
+        let (mut scorer, mut evidence, mut sketch) = (StreamScorer::default(), Evidence::default(), Sketch::default());
+        let mut by_decision = [Vec::new(), Vec::new(), Vec::new()];
+        for second in walk.pieces(SECOND) {
+            evidence.absorb(scorer.observe(&second, &ALICE, Memory::only(&mut sketch)));
+            let summary = evidence.summary(ALICE.model());
+            let answer = Policy::default().judge(&summary, summary.newest().unwrap_or(0));
+            by_decision[answer.decision() as usize].push(answer.confidence);
+        }
+        let [accepts, rejects, undecided] = by_decision;
+        let are_below = |low: &[f32], high: &[f32]| low.iter().all(|low| high.iter().all(|high| low <= high));
+        prop_assert!(are_below(&[0.09], &rejects) && are_below(&rejects, &undecided) && are_below(&undecided, &accepts));
+    }
+
+    #[test]
+    fn a_copy_is_found_by_its_fingerprints_and_a_later_walk_is_not(skipped in 0.0..10.0, scale in 0.7..1.5f32) {
+        let strides = |walk: &Recording| EnrolledStrides::new(&Signal::from_iter([walk]), &Population::shipped());
+        let stored = strides(&alice().walk(0.0..30.0)).fingerprints_to_store();
+        let is_found = |walk: &Recording| {
+            let strides = strides(walk);
+            strides.fingerprints_to_seek(0).iter().any(|print| stored.contains(print)) && strides.is_copy_of(ALICE.model().sketch(), 0)
+        };
+        let turned = |sample: Sample| Sample { value: [2, 0, 1].map(|axis| sample.value[axis] * scale), ..sample };
+        prop_assert!(is_found(&in_pocket(samples(&alice().walk(skipped..30.0)).into_iter().map(turned))));
+        prop_assert!(!is_found(&alice().walk(40.0 + skipped..70.0)));
+    }
+
+    #[test]
     fn shuffled_and_repeated_rows_are_mended(order in Just((0..400).chain(100..150).collect::<Vec<usize>>()).prop_shuffle()) {
         let walk = alice().walk(100.0..108.0);
         prop_assert_eq!(&in_pocket(order.iter().map(|index| samples(&walk)[*index])), &walk);
@@ -146,4 +175,29 @@ fn a_long_enrollment_is_thinned_evenly_to_its_bound() {
         runs.len()
     );
     assert!(runs[0].ticks().start < 60 * 50 && runs[runs.len() - 1].ticks().end > 1700 * 50);
+}
+
+#[test]
+fn any_part_of_a_long_enrollment_shares_a_fingerprint_with_it() {
+    let strides =
+        |seconds| EnrolledStrides::new(&Signal::from_iter([&alice().walk(seconds)]), &Population::shipped());
+    let stored = strides(0.0..400.0).fingerprints_to_store();
+    for from in (10..370).step_by(47).map(f64::from) {
+        assert!(
+            strides(from..from + 25.0).fingerprints_to_seek(0).iter().any(|print| stored.contains(print)),
+            "{from}"
+        );
+    }
+}
+
+#[test]
+fn a_stored_signal_stays_whole_even_where_the_gate_now_doubts_it() {
+    let population = Population::shipped();
+    let coverage = |take: Take| {
+        EnrolledStrides::new(&Signal { takes: vec![take] }, &population).coverage()[0].usable_seconds
+    };
+    let mut takes =
+        (0..500).map(|seed| Take::from(&Walker::new(seed, [BodyPart::Wrist]).at_pace(0.7).walk(0.0..12.0)));
+    let doubted = takes.find(|take| coverage(take.clone()) < 10.0).unwrap();
+    assert!(coverage(Take { is_cut: true, ..doubted }) > 11.0);
 }

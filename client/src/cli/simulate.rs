@@ -30,24 +30,40 @@ pub struct Simulate {
     /// Samples a second
     #[arg(long, default_value = "50", value_parser = files::rate)]
     hz: f64,
+    /// How fast they walk: 0.85 is slow, 1.15 brisk and 1.5 a run
+    #[arg(long, default_value = "1", value_parser = pace)]
+    pace: f64,
+    /// With gyroscopes, in rad/s
+    #[arg(long)]
+    gyro: bool,
 }
 
 impl Simulate {
     pub fn run(self, out: Output) -> anyhow::Result<()> {
         let positions = self.positions.into_iter().sorted().dedup().collect_vec();
-        let columns =
-            positions.iter().map(|position| format!("{position}_x,{position}_y,{position}_z")).join(",");
+        let axes = &["x", "y", "z", "gyro_x", "gyro_y", "gyro_z"][..if self.gyro { 6 } else { 3 }];
+        let columns = positions
+            .iter()
+            .cartesian_product(axes)
+            .map(|(position, axis)| format!("{position}_{axis}"))
+            .join(",");
         out.bytes(format!("time,{columns}\n").as_bytes())?;
-        let walker = Walker::new(self.person, positions).at_rate(self.hz);
+        let walker = Walker::new(self.person, positions).at_rate(self.hz).at_pace(self.pace);
+        let walker = if self.gyro { walker.with_gyro() } else { walker };
         for second in (0..self.seconds).map(|second| f64::from(self.from) + f64::from(second)) {
             let (walk, mut rows) = (walker.walk(second..second + 1.0), String::new());
             for (index, sample) in walk.tracks().iter().take(1).flat_map(|track| track.samples()).enumerate()
             {
-                let values = walk.tracks().iter().flat_map(|track| track.samples()[index].value);
+                let sensors = walk.tracks().iter().flat_map(|track| [track.samples(), track.gyro()]);
+                let values = sensors.filter_map(|samples| samples.get(index)).flat_map(|sample| sample.value);
                 writeln!(rows, "{:.4},{:.3}", sample.at as f64 / SECOND as f64, values.format(","))?;
             }
             out.bytes(rows.as_bytes())?;
         }
         Ok(())
     }
+}
+
+fn pace(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|pace| (0.6..=1.8).contains(pace)).ok_or("use a number from 0.6 to 1.8")
 }

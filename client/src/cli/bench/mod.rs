@@ -42,7 +42,10 @@ impl Bench {
     pub async fn run(self, connect: &Connect, out: Output) -> anyhow::Result<()> {
         let positions: Vec<Position> =
             POSITIONS[..self.positions.into()].iter().map(|name| name.parse()).try_collect()?;
-        let walker = |seed: usize| Walker::new(seed as u64, positions.clone()).at_rate(self.hz);
+        let walker = |seed: usize| {
+            let walker = Walker::new(seed as u64, positions.clone()).at_rate(self.hz);
+            if self.gyro { walker.with_gyro() } else { walker }
+        };
         let crowd = Crowd {
             prefix: format!("bench-{}", &new_stream_id()[..6]),
             walkers: (0..WALKERS.min(self.streams as usize)).map(walker).collect(),
@@ -106,8 +109,6 @@ impl Bench {
             "boosted trees need three or more subjects"
         );
         let bar = output::progress(Some(count)).with_message("enrolling");
-        let walks: Vec<api::Recording> =
-            crowd.walkers.iter().map(|walker| (&walker.walk(0.0..60.0)).into()).collect();
         let (outcomes, cpu, began) =
             (Outcomes::default(), Cpu::start(&self.cpu_of)?, tokio::time::Instant::now());
         let enroll = async |index: usize| {
@@ -119,8 +120,11 @@ impl Bench {
                 method: method.to_string(),
                 ..Default::default()
             };
+            // Each has a stretch of their own, far from those that are streamed, as a copy would be refused.
+            let from = 10_000.0 + 60.0 * (index / crowd.walkers.len()) as f64;
+            let walk = (&crowd.walkers[index % crowd.walkers.len()].walk(from..from + 60.0)).into();
             let began = tokio::time::Instant::now();
-            crowd.client(index).enroll(opening, [walks[index % walks.len()].clone()], "").await?;
+            crowd.client(index).enroll(opening, [walk], "").await?;
             outcomes.record(began, Ok("enrolled".into()));
             bar.inc(1);
             anyhow::Ok(())

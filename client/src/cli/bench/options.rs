@@ -42,6 +42,9 @@ pub struct Bench {
     /// Their rate
     #[arg(long, value_name = "HZ", default_value = "50", value_parser = files::rate)]
     pub(super) hz: f64,
+    /// Each sensor has a gyroscope too
+    #[arg(long)]
+    pub(super) gyro: bool,
     /// The subjects sit still
     #[arg(long)]
     pub(super) still: bool,
