@@ -1,11 +1,11 @@
-//! Picks the accelerometer's table out of a zip, as phyphox and Sensor Logger write them.
+//! Picks the accelerometer's and the gyroscope's tables out of a zip, as phyphox and Sensor Logger write them.
 
 use std::io::{Read, Seek};
 
 use stridegate_engine::signal::{Recording, Sample, Track};
 use zip::ZipArchive;
 
-use crate::{Hints, Problem, Reading, read_text};
+use crate::{Gyro, Hints, Problem, Reading, gyro_table, read_text};
 
 /// Tables that are tried, at most.
 const MOST_TABLES: usize = 6;
@@ -20,6 +20,30 @@ pub(crate) fn read(file: impl Read + Seek, hints: &Hints) -> Result<Reading, Pro
             tables.push((name, index));
         }
     }
+    // The shortest name is that of the calibrated values.
+    let gyro = tables
+        .iter()
+        .filter(|(name, _)| name.starts_with("gyroscope"))
+        .min_by_key(|(name, _)| name.len())
+        .cloned();
+    let mut reading = read_acceleration(&mut archive, tables, hints)?;
+    if let Some((name, index)) =
+        gyro.filter(|_| !hints.ignores_gyro && reading.sensors[0].gyro == Gyro::Absent)
+    {
+        match gyro_table::add(&mut reading, archive.by_index(index)?, hints) {
+            Ok(()) | Err(Problem::NoSamples) => {}
+            Err(problem) => reading.sensors[0].gyro = Gyro::LeftOut(format!("{name:?}: {problem}")),
+        }
+    }
+    Ok(reading)
+}
+
+/// Each of `tables` is a name in lower case, and its index in `archive`.
+fn read_acceleration(
+    archive: &mut ZipArchive<impl Read + Seek>,
+    mut tables: Vec<(String, usize)>,
+    hints: &Hints,
+) -> Result<Reading, Problem> {
     let gravity = tables.iter().find(|(name, _)| name == "gravity.csv").map(|(_, index)| *index);
     if tables.len() > 1 {
         tables.retain(|(name, _)| name.contains("acc") || name.starts_with("raw data"));
@@ -47,7 +71,8 @@ fn add_gravity(linear: &mut Reading, gravity: &Reading) -> Result<(), Problem> {
     if let ([track], [pull], false) =
         (linear.recording.tracks(), gravity.recording.tracks(), linear.sensors[0].gravity)
     {
-        let total = Track::new(track.position(), with_gravity(track, pull))?;
+        let total =
+            Track::new(track.position(), with_gravity(track, pull))?.with_gyro(track.gyro().to_vec())?;
         linear.recording = Recording::new(vec![total])?;
         linear.sensors[0].gravity = true;
     }

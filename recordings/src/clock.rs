@@ -60,11 +60,15 @@ impl Clock {
             return Ok(Self::Rate { hz, counter: None, rows: 0 });
         }
         // Best is the accelerometer's own clock, then a wall clock, then numbers before dates.
-        let prefix = |column: usize| top.names[column].to_lowercase().chars().take(5).collect::<String>();
         let merit = |(column, clock): &(usize, Self)| {
             let is_number = matches!(clock, Self::Numbers { .. });
             let first = top.times(clock.clone(), *column).first().copied();
-            (prefix(*column) == prefix(axis), is_number, first.is_some_and(is_wall_clock), -(*column as i64))
+            (
+                is_named_alike(top.names, *column, axis),
+                is_number,
+                first.is_some_and(is_wall_clock),
+                -(*column as i64),
+            )
         };
         let clocks = candidates.iter().filter_map(|column| Some((*column, top.clock_in(*column, hints)?)));
         if let Some((_, clock)) = clocks.max_by_key(merit) {
@@ -118,6 +122,12 @@ impl Clock {
 /// Rounds, and stays far from overflow so that the engine can name the fault.
 fn whole(micros: f64) -> Micros {
     ((micros + 0.5f64.copysign(micros)) as Micros).clamp(-(1 << 60), 1 << 60)
+}
+
+/// Whether two columns seem to be one sensor's.
+pub(crate) fn is_named_alike(names: &[String], a: usize, b: usize) -> bool {
+    let prefix = |column: usize| names[column].to_lowercase().chars().take(5).collect::<String>();
+    prefix(a) == prefix(b)
 }
 
 /// Later than 2001, which no uptime reaches.

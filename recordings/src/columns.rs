@@ -1,4 +1,4 @@
-//! Finds the columns that hold acceleration, by their names.
+//! Finds the columns that hold acceleration and rates of turn, by their names.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use regex::Regex;
 use stridegate_engine::Position;
 
-use crate::{Hints, Problem, Unit};
+use crate::{GyroUnit, Hints, Problem, Unit, gyro::GyroAxes};
 
 /// Words and units of sensors that also have an x, a y and a z.
 static OTHER_SENSOR: LazyLock<Regex> = LazyLock::new(|| {
@@ -14,6 +14,10 @@ static OTHER_SENSOR: LazyLock<Regex> = LazyLock::new(|| {
         r"gyr|rot|angul|angle|mag|compass|quat|euler|orient|attitude|vel|\bpos\b|deg|°|\brad\b|dps|[uµμ]t\b|^[wbmq]$",
     )
 });
+static GYROSCOPE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"gyr\w*|giros\w*|rotation ?rate|angular ?(velocity|vel|rate|speed)|omega|\b[wg]\b")
+});
+static UNCORRECTED: LazyLock<Regex> = LazyLock::new(|| pattern("uncal|bias|drift|raw"));
 static WITHOUT_GRAVITY: LazyLock<Regex> = LazyLock::new(|| pattern("user|free|lin|without|dyn|^a$"));
 static ACCELERATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"acc|acel|beschl|g ?force|^gf$|^a$|^(a.is|value|raw)?$"));
@@ -35,6 +39,7 @@ pub(crate) struct Axes {
     pub unit: Option<Unit>,
     /// The unit to assume where neither the name nor gravity tells it.
     pub usual_unit: Option<Unit>,
+    pub gyro: Option<GyroAxes>,
 }
 
 /// Three columns whose names differ in x, y and z only.
@@ -53,12 +58,67 @@ pub(crate) fn names_other_sensor(path: &Path) -> bool {
 
 /// The columns that `--columns` names.
 pub(crate) fn chosen(names: &[String], hints: &Hints) -> Result<Vec<usize>, Problem> {
+    let found = look_up(names, &hints.columns);
+    found.filter(|found| matches!(found.len(), 0 | 3 | 4)).ok_or_else(|| Problem::UnknownColumns(list(names)))
+}
+
+fn look_up(names: &[String], wanted: &[String]) -> Option<Vec<usize>> {
     let find = |wanted: &String| {
         let numbered = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|index| *index < names.len());
         names.iter().position(|name| name.eq_ignore_ascii_case(wanted.trim())).or_else(numbered)
     };
-    let found: Option<Vec<_>> = hints.columns.iter().map(find).collect();
-    found.filter(|found| matches!(found.len(), 0 | 3 | 4)).ok_or_else(|| Problem::UnknownColumns(list(names)))
+    wanted.iter().map(find).collect()
+}
+
+/// The columns that `--gyro-columns` names.
+fn chosen_gyro(names: &[String], hints: &Hints) -> Result<Option<[usize; 3]>, Problem> {
+    match look_up(names, &hints.gyro_columns).as_deref() {
+        Some([]) => Ok(None),
+        Some(&[x, y, z]) => Ok(Some([x, y, z])),
+        _ => Err(Problem::UnknownGyroColumns(list(names))),
+    }
+}
+
+pub(crate) fn gyro_axes(names: &[String], columns: [usize; 3], hints: &Hints) -> GyroAxes {
+    let (stem, bracketed) = words(&names[columns[0]]);
+    let endings = stem.match_indices(' ').map(|(at, _)| &stem[at..]);
+    let unit = hints.gyro_unit.or_else(|| endings.chain([&*bracketed]).find_map(GyroUnit::named));
+    let may_be_gravity = unit.is_none() && hints.gyro_columns.is_empty() && matches!(&*stem, "gx" | "g x");
+    GyroAxes { columns, unit, may_be_gravity }
+}
+
+/// Gives each of `sensors` the gyroscope that is named for the same position, or like it for none.
+pub(crate) fn add_gyros(names: &[String], sensors: &mut [Axes], hints: &Hints) -> Result<(), Problem> {
+    if hints.ignores_gyro || hints.gyro_file.is_some() {
+        return Ok(());
+    }
+    if let Some(columns) = chosen_gyro(names, hints)? {
+        let [only] = sensors else { return Err(Problem::GyroForSeveral) };
+        only.gyro = Some(gyro_axes(names, columns, hints));
+        return Ok(());
+    }
+    let all = triples(names).collect_vec();
+    for axes in sensors {
+        let Some(own) = all.iter().find(|triple| triple.columns == axes.columns) else { continue };
+        let others = all.iter().filter(|triple| triple.columns != axes.columns && triple.is_gyro());
+        let beside = others.filter(|gyro| gyro.gyro_position() == own.position().ok()).collect_vec();
+        let corrected = beside.iter().copied().filter(|gyro| !UNCORRECTED.is_match(&gyro.stem)).collect_vec();
+        // Of several sensors' gyroscopes, any might be this one's.
+        if let ([gyro], _) | ([], [gyro]) = (&corrected[..], &beside[..]) {
+            axes.gyro = Some(gyro_axes(names, gyro.columns, hints));
+        }
+    }
+    Ok(())
+}
+
+/// The rates of turn in a table that is the gyroscope's own.
+pub(crate) fn find_rotation(names: &[String], hints: &Hints) -> Result<Option<[usize; 3]>, Problem> {
+    let all = triples(names).collect_vec();
+    let named = all.iter().find(|triple| triple.is_gyro()).or(all.first().filter(|_| all.len() == 1));
+    match (chosen_gyro(names, hints)?, named) {
+        (None, None) if !all.is_empty() => Err(Problem::NoRotation(list(names))),
+        (chosen, named) => Ok(chosen.or(named.map(|triple| triple.columns))),
+    }
 }
 
 pub(crate) fn plain(names: &[String], columns: [usize; 3], hints: &Hints) -> Result<Axes, Problem> {
@@ -66,7 +126,7 @@ pub(crate) fn plain(names: &[String], columns: [usize; 3], hints: &Hints) -> Res
     let unit = Unit::named(&bracketed)
         .or_else(|| Unit::named(stem.rsplit(' ').next()?).filter(|_| stem.contains(' ')));
     let position = hints.position.ok_or(Problem::NoPosition)?;
-    Ok(Axes { position, columns, gravity: None, unit, usual_unit: None })
+    Ok(Axes { position, columns, gravity: None, unit, usual_unit: None, gyro: None })
 }
 
 /// Every sensor that the header names.
@@ -151,9 +211,28 @@ pub(crate) fn words(name: &str) -> (String, String) {
 }
 
 impl Triple {
-    fn position(&self) -> Result<Position, stridegate_engine::UnknownPosition> {
-        FILLER.replace_all(&self.stem, "").split_whitespace().join("_").parse()
+    fn is_gyro(&self) -> bool {
+        // A lone g after other words is a unit of acceleration.
+        let is_in_g = self.stem.ends_with(" g") || Unit::named(&self.bracketed).is_some();
+        GyroUnit::named(&self.bracketed).is_some() || (GYROSCOPE.is_match(&self.stem) && !is_in_g)
     }
+
+    fn gyro_position(&self) -> Option<Position> {
+        let stem = GYROSCOPE.replace_all(&self.stem, "");
+        let stem = stem
+            .split_whitespace()
+            .filter(|word| !["rad", "rads", "deg", "degs", "dps", "s"].contains(word))
+            .join(" ");
+        position_in(&stem).ok()
+    }
+
+    fn position(&self) -> Result<Position, stridegate_engine::UnknownPosition> {
+        position_in(&self.stem)
+    }
+}
+
+fn position_in(stem: &str) -> Result<Position, stridegate_engine::UnknownPosition> {
+    FILLER.replace_all(stem, "").split_whitespace().join("_").parse()
 }
 
 fn list(names: &[String]) -> String {

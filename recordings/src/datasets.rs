@@ -79,7 +79,18 @@ pub fn read(folder: &Path, hints: &Hints) -> Result<Vec<Entry>, Error> {
             }
         }
     }
-    if entries.is_empty() { Err(Problem::NoDataset.in_file(folder)) } else { Ok(join_segments(entries)) }
+    if entries.is_empty() {
+        Err(Problem::NoDataset.in_file(folder))
+    } else {
+        let chosen = |entry: Entry| {
+            if hints.ignores_gyro {
+                Entry { recording: entry.recording.without_gyro(), ..entry }
+            } else {
+                entry
+            }
+        };
+        Ok(join_segments(entries).into_iter().map(chosen).collect())
+    }
 }
 
 fn listed(manifest: &Manifest, hints: &Hints) -> Result<Vec<Entry>, Error> {
@@ -96,17 +107,19 @@ fn listed(manifest: &Manifest, hints: &Hints) -> Result<Vec<Entry>, Error> {
 fn wisdm(path: &Path, name: &[&str]) -> Result<Vec<Entry>, Error> {
     let (session, part) =
         if name[1] == "watch" { ("watch", BodyPart::Wrist) } else { ("phone", BodyPart::Pocket) };
+    let gyro_file = path.with_file_name(format!("../gyro/data_{}_gyro_{}.txt", name[0], name[1]));
+    let texts = [text(path)?, if gyro_file.exists() { text(&gyro_file)? } else { String::new() }];
     let mut entries = Vec::new();
-    for (code, rows) in
-        &text(path)?.lines().map(|line| split(line, ',')).filter(|row| row.len() >= 6).chunk_by(|row| row[1])
-    {
-        if let Some((_, activity)) =
-            [("A", "walk"), ("B", "jog"), ("C", "stairs")].iter().find(|(known, _)| *known == code)
-        {
-            let rows = rows.filter_map(|row| Some(((number(row[2].as_bytes())? / 1000.0) as Micros, row)));
-            let recording = recording(&rows.collect_vec(), [(part.into(), 3)]);
-            entries.push(entry([&format!("{}-{session}", name[0]), "", activity], recording));
-        }
+    for (code, activity) in [("A", "walk"), ("B", "jog"), ("C", "stairs")] {
+        let [accelerations, rates] = texts.each_ref().map(|text| {
+            let rows =
+                text.lines().map(|line| split(line, ',')).filter(|row| row.len() >= 6 && row[1] == code);
+            let timed = rows.filter_map(|row| Some(((number(row[2].as_bytes())? / 1000.0) as Micros, row)));
+            samples(&timed.collect_vec(), 3)
+        });
+        let recording =
+            Recording::new(Vec::from_iter(track(part.into(), accelerations, rates))).unwrap_or_default();
+        entries.push(entry([&format!("{}-{session}", name[0]), "", activity], recording));
     }
     Ok(entries)
 }
@@ -168,19 +181,27 @@ fn join_segments(entries: Vec<Entry>) -> Vec<Entry> {
     joined.into_values().flatten().collect()
 }
 
-/// Each position from the three columns at its index. Rows of zeros or NaN are dropouts.
+/// Each position from the three columns at its index, and its gyroscope from the next three.
 fn recording(
     rows: &[(Micros, Vec<&str>)],
     columns: impl IntoIterator<Item = (Position, usize)>,
 ) -> Recording {
-    let track = |(position, first): (Position, usize)| {
-        let sample = |(at, row): &(Micros, Vec<&str>)| {
-            let axis = |axis: usize| Some(number(row.get(first + axis)?.as_bytes())? as f32);
-            Some(Sample { at: *at, value: [axis(0)?, axis(1)?, axis(2)?] }).filter(|s| s.value != [0.0; 3])
-        };
-        Track::new(position, rows.iter().filter_map(sample).collect()).ok()
-    };
+    let track = |(position, first)| track(position, samples(rows, first), samples(rows, first + 3));
     Recording::new(columns.into_iter().filter_map(track).collect()).unwrap_or_default()
+}
+
+fn track(position: Position, samples: Vec<Sample>, rates: Vec<Sample>) -> Option<Track> {
+    let track = Track::new(position, samples).ok()?;
+    Some(track.clone().with_gyro(rates).unwrap_or(track))
+}
+
+/// Rows of zeros or NaN are dropouts.
+fn samples(rows: &[(Micros, Vec<&str>)], first: usize) -> Vec<Sample> {
+    let sample = |(at, row): &(Micros, Vec<&str>)| {
+        let axis = |axis: usize| Some(number(row.get(first + axis)?.as_bytes())? as f32);
+        Some(Sample { at: *at, value: [axis(0)?, axis(1)?, axis(2)?] }).filter(|s| s.value != [0.0; 3])
+    };
+    rows.iter().filter_map(sample).collect()
 }
 
 fn columns(sensors: &[&str], first: usize, each: usize) -> impl Iterator<Item = (Position, usize)> {

@@ -23,7 +23,7 @@ pub enum Problem {
     Zip(#[from] zip::result::ZipError),
     #[error("not a Sensor Logger message: {0}")]
     Json(#[from] serde_json::Error),
-    #[error("this is not a population model")]
+    #[error("this is not a population model of this release; fit it again")]
     NoPopulation,
     #[error("this is a binary file, not text; export it as CSV with the sensor's own software")]
     Binary,
@@ -37,7 +37,9 @@ pub enum Problem {
         "the zip holds no accelerometer table; unpack it and name the file, or if it is a workbook, save it as CSV"
     )]
     EmptyArchive,
-    #[error("by its name this is another sensor's file; give the accelerometer's, or rename this one")]
+    #[error(
+        "by its name this is another sensor's file; give the accelerometer's, with a gyroscope's as --gyro FILE, or rename this one"
+    )]
     OtherSensor,
     #[error("no x, y and z of acceleration among the columns {0}; name them with --columns X,Y,Z")]
     NoAcceleration(String),
@@ -45,6 +47,12 @@ pub enum Problem {
     SeveralAccelerations(String),
     #[error("--columns takes X,Y,Z or TIME,X,Y,Z, by name or number; the file has {0}")]
     UnknownColumns(String),
+    #[error("--gyro-columns takes X,Y,Z, by name or number; the file has {0}")]
+    UnknownGyroColumns(String),
+    #[error("no x, y and z of a rate of turn among the columns {0}; name them with --gyro-columns X,Y,Z")]
+    NoRotation(String),
+    #[error("the recording has several positions, so it is not clear which one the gyroscope is at")]
+    GyroForSeveral,
     #[error("the columns do not say where the sensor was worn; add --position, such as --position pocket")]
     NoPosition,
     #[error("{0}; rename the columns, or pick one sensor with --columns X,Y,Z and --position")]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Error, Hints, Problem, Reading, archive, columns, read_text, source};
+use crate::{Error, Hints, Problem, Reading, archive, columns, gyro_table, read_text, source};
 
 /// Reads a text file, gzipped or not, or a zip of them.
 pub fn read(path: &Path, hints: &Hints) -> Result<Reading, Error> {
@@ -11,5 +11,13 @@ pub fn read(path: &Path, hints: &Hints) -> Result<Reading, Error> {
         source::Source::Text(_) if columns::names_other_sensor(path) => Err(Problem::OtherSensor),
         source::Source::Text(text) => read_text(text, hints),
     };
-    read().map_err(|problem| problem.in_file(path))
+    let mut reading = read().map_err(|problem| problem.in_file(path))?;
+    if let Some(file) = hints.gyro_file.as_ref().filter(|_| !hints.ignores_gyro) {
+        let mut add = || match source::open(file)? {
+            source::Source::Text(text) => gyro_table::add(&mut reading, text, hints),
+            source::Source::Zip(_) => Err(Problem::Binary),
+        };
+        add().map_err(|problem| problem.in_file(file))?;
+    }
+    Ok(reading)
 }

@@ -1,8 +1,11 @@
 //! What a file may leave unsaid.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, path::PathBuf, str::FromStr};
 
-use stridegate_engine::{Position, signal::Unit};
+use stridegate_engine::{
+    Position,
+    signal::{GyroUnit, Unit},
+};
 
 /// What the user says of a file. Each is needed only where the file does not say it.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +17,12 @@ pub struct Hints {
     pub time_unit: Option<TimeUnit>,
     /// Names or numbers of the x, y and z columns, perhaps after that of the time.
     pub columns: Vec<String>,
+    /// The same of the gyroscope's x, y and z.
+    pub gyro_columns: Vec<String>,
+    pub gyro_unit: Option<GyroUnit>,
+    /// The gyroscope's own file, on the same clock.
+    pub gyro_file: Option<PathBuf>,
+    pub ignores_gyro: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use stridegate_engine::signal::{Recording, Sample, Track};
 
 use crate::{
-    Hints, Problem, Reading, Sensor, Unit, WornRow,
+    Gyro, Hints, Problem, Reading, Sensor, Unit, WornRow,
     cells::{self, DELIMITERS, number},
     clock::{self, Clock, is_wall_clock},
     columns::{self, Axes},
@@ -21,6 +21,23 @@ const TOP_LINES: usize = 600;
 /// No acceleration is this large in any unit.
 const RUINED: f64 = 1e6;
 
+/// A second at the highest rate.
+const MOST_EARLY_RATES: usize = 500;
+
+/// What a table is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    Acceleration,
+    Rotation,
+}
+
+/// One position's samples, in the file's own units.
+#[derive(Clone, Default)]
+pub(crate) struct Raw {
+    pub samples: Vec<Sample>,
+    pub rates: Vec<Sample>,
+}
+
 pub(crate) struct Layout {
     pub delimiter: u8,
     /// The byte at which the rows of samples begin, and the lines before it.
@@ -28,7 +45,11 @@ pub(crate) struct Layout {
     pub lines_before: u64,
     pub names: Vec<String>,
     pub clock: Clock,
+    /// Where the gyroscope has a time column of its own.
+    pub gyro_clock: Option<Clock>,
     pub sensors: Vec<Axes>,
+    /// Rates of turn that came in rows without acceleration, and wait for the next that has some.
+    early_rates: Vec<Vec<Sample>>,
     /// The column that says whether the device is on a body, and what it has said.
     pub worn_column: Option<usize>,
     pub worn: Vec<WornRow>,
@@ -44,7 +65,7 @@ struct Line {
 }
 
 impl Layout {
-    pub fn of(head: &[u8], hints: &Hints) -> Result<Self, Problem> {
+    pub fn of(head: &[u8], hints: &Hints, wanted: Wanted) -> Result<Self, Problem> {
         let found = DELIMITERS.into_iter().find_map(|delimiter| {
             let lines = lines(head, delimiter);
             Some((delimiter, first_row(&lines)?, lines))
@@ -63,7 +84,11 @@ impl Layout {
         }
 
         let timed = if header.is_some() { Clock::named_columns(&names) } else { vec![0] };
-        let (times, sensors) = match columns::chosen(&names, hints)?[..] {
+        let chosen = match wanted {
+            Wanted::Acceleration => columns::chosen(&names, hints)?,
+            Wanted::Rotation => columns::find_rotation(&names, hints)?.into_iter().flatten().collect(),
+        };
+        let (times, mut sensors) = match chosen[..] {
             [time, x, y, z] => (vec![time], vec![columns::plain(&names, [x, y, z], hints)?]),
             [x, y, z] => (timed, vec![columns::plain(&names, [x, y, z], hints)?]),
             _ if header.is_some() => (timed, columns::find(&names, hints)?),
@@ -79,6 +104,18 @@ impl Layout {
         }
         let top = clock::Sample { banner: &banner, names: &names, rows: &rows };
         let clock = Clock::choose(&top, &times, sensors[0].columns[0], hints)?;
+        if wanted == Wanted::Acceleration {
+            columns::add_gyros(&names, &mut sensors, hints)?;
+        }
+        let gyro_clock = sensors[0].gyro.as_ref().and_then(|gyro| {
+            let own = times
+                .iter()
+                .copied()
+                .filter(|time| clock::is_named_alike(&names, *time, gyro.columns[0]))
+                .collect_vec();
+            let own = Clock::choose(&top, &own, gyro.columns[0], hints).ok()?;
+            (!matches!(own, Clock::Rate { .. }) && own.column() != clock.column()).then_some(own)
+        });
         let lines_before = banner.matches('\n').count() as u64;
         Ok(Self {
             delimiter,
@@ -88,6 +125,8 @@ impl Layout {
             worn: Vec::new(),
             names,
             clock,
+            gyro_clock,
+            early_rates: vec![Vec::new(); sensors.len()],
             sensors,
             forced_unit: hints.unit,
             settled: Vec::new(),
@@ -95,26 +134,40 @@ impl Layout {
     }
 
     /// Turns each sensor's raw values into a checked track in m/s².
-    pub fn interpret(&mut self, raw: Vec<Vec<Sample>>) -> Result<Reading, Problem> {
+    pub fn interpret(&mut self, raw: Vec<Raw>) -> Result<Reading, Problem> {
         if self.settled.is_empty() {
-            let settle = |(axes, samples): (&Axes, &Vec<Sample>)| {
-                Levels::of(samples).settle(self.forced_unit, axes.unit, axes.usual_unit)
+            let settle = |(axes, raw): (&Axes, &Raw)| {
+                Levels::of(&raw.samples).settle(self.forced_unit, axes.unit, axes.usual_unit)
             };
             self.settled = self.sensors.iter().zip(&raw).map(settle).try_collect()?;
         }
         let (mut tracks, mut sensors) = (Vec::new(), Vec::new());
-        for (axes, mut samples, &(unit, gravity)) in itertools::izip!(&self.sensors, raw, &self.settled) {
+        for (axes, Raw { mut samples, rates }, &(unit, gravity), early) in
+            itertools::izip!(&mut self.sensors, raw, &self.settled, &mut self.early_rates)
+        {
+            early.extend(rates);
             let scale = unit.in_metres_per_second_squared();
             samples.retain_mut(|sample| {
                 sample.value = sample.value.map(|value| value * scale);
                 !gravity || sample.value != [0.0; 3]
             });
-            if !samples.is_empty() {
-                tracks.push(Track::new(axes.position, samples)?);
-                let columns = axes.columns.iter().chain(axes.gravity.iter().flatten());
-                let columns = columns.map(|column| self.names[*column].clone()).collect();
-                sensors.push(Sensor { position: axes.position, columns, unit, gravity });
+            if samples.is_empty() {
+                early.drain(..early.len().saturating_sub(MOST_EARLY_RATES));
+                continue;
             }
+            let (track, rates) = (Track::new(axes.position, samples)?, std::mem::take(early));
+            let (track, gyro) = match axes
+                .gyro
+                .as_mut()
+                .filter(|gyro| !rates.is_empty() && (gravity || !gyro.may_be_gravity))
+            {
+                Some(gyro) => gyro.add_to(track, rates, &self.names),
+                None => (track, Gyro::Absent),
+            };
+            tracks.push(track);
+            let columns = axes.columns.iter().chain(axes.gravity.iter().flatten());
+            let columns = columns.map(|column| self.names[*column].clone()).collect();
+            sensors.push(Sensor { position: axes.position, columns, unit, gravity, gyro });
         }
         if tracks.is_empty() {
             return Err(Problem::NoSamples);

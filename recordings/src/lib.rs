@@ -1,4 +1,4 @@
-//! Reads accelerometer recordings as tools export them.
+//! Reads accelerometer and gyroscope recordings as tools export them.
 //!
 //! There is one reader, which understands columns, units and time rather than particular tools.
 //! Where a file is ambiguous, the error names the cause and the hint that settles it.
@@ -11,6 +11,8 @@ mod combine;
 pub mod datasets;
 mod error;
 mod file;
+mod gyro;
+mod gyro_table;
 mod hints;
 mod layout;
 mod limits;
@@ -31,6 +33,6 @@ pub use hints::{Hints, TimeUnit};
 pub use live::LiveReader;
 pub use manifest::{Manifest, Row};
 pub use population::read_population;
-pub use reading::{Reading, Sensor, WornRow};
-pub use stridegate_engine::signal::Unit;
+pub use reading::{Gyro, Reading, Sensor, WornRow};
+pub use stridegate_engine::signal::{GyroUnit, Unit};
 pub use text::read_text;

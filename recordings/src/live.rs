@@ -2,7 +2,12 @@
 
 use stridegate_engine::signal::Recording;
 
-use crate::{Hints, Problem, WornRow, layout::Layout, limits::LONGEST_LINE, rows};
+use crate::{
+    Hints, Problem, WornRow,
+    layout::{Layout, Wanted},
+    limits::LONGEST_LINE,
+    rows,
+};
 
 /// Lines that are awaited before the layout and the unit are judged.
 const OPENING_LINES: usize = 40;
@@ -49,7 +54,7 @@ impl LiveReader {
         if self.layout.is_some() {
             return Ok(None);
         }
-        let layout = self.layout.insert(Layout::of(&self.opening, &self.hints)?);
+        let layout = self.layout.insert(Layout::of(&self.opening, &self.hints, Wanted::Acceleration)?);
         samples(layout, &std::mem::take(&mut self.opening)[layout.start..])
     }
 }

@@ -73,14 +73,17 @@ impl<'a> Row<'a> {
         index.and_then(|index| self.cells.get(index)).map_or("", String::as_str)
     }
 
-    /// Reads the file that `column` names, relative to the manifest, at the row's `position` if it
-    /// has one.
+    /// Reads the file that `column` names, relative to the manifest, at the row's `position` and with
+    /// the file in its `gyro`, if it has those.
     pub fn read(&self, column: &str, hints: &Hints) -> Result<Reading, Error> {
         let path = self.manifest.path.with_file_name("").join(self.get(column));
         let position = match self.get("position") {
             "" => hints.position,
             name => Some(name.parse().map_err(|error| Problem::from(error).in_file(&self.manifest.path))?),
         };
-        crate::read(&path, &Hints { position, ..hints.clone() })
+        let gyro_file = Some(self.get("gyro"))
+            .filter(|name| !name.is_empty())
+            .map(|name| self.manifest.path.with_file_name("").join(name));
+        crate::read(&path, &Hints { position, gyro_file, ..hints.clone() })
     }
 }

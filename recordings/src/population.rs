@@ -9,6 +9,6 @@ use crate::{Error, Problem};
 /// The one in `file`, or else the one that is shipped.
 pub fn read_population(file: Option<&Path>) -> Result<Arc<Population>, Error> {
     let Some(file) = file else { return Ok(Population::shipped()) };
-    let read = || Population::from_bytes(&std::fs::read(file)?).map_err(|_| Problem::NoPopulation);
+    let read = || Population::from_bytes(&std::fs::read(file)?).ok_or(Problem::NoPopulation);
     read().map(Arc::new).map_err(|problem| problem.in_file(file))
 }

@@ -2,7 +2,7 @@
 
 use stridegate_engine::{
     Micros, Position,
-    signal::{Recording, Unit},
+    signal::{GyroUnit, Recording, Unit},
 };
 
 /// A recording, and what was understood of its file.
@@ -23,6 +23,18 @@ pub struct Sensor {
     pub columns: Vec<String>,
     pub unit: Unit,
     pub gravity: bool,
+    pub gyro: Gyro,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gyro {
+    Absent,
+    Read {
+        columns: Vec<String>,
+        unit: GyroUnit,
+    },
+    /// With the reason.
+    LeftOut(String),
 }
 
 /// What a row's `worn` cell said.

@@ -7,7 +7,7 @@ use stridegate_engine::signal::Sample;
 use crate::{
     Problem, WornRow,
     cells::{self, number},
-    layout::Layout,
+    layout::{Layout, Raw},
     limits::{LONGEST_LINE, MOST_SAMPLES},
 };
 
@@ -15,8 +15,8 @@ use crate::{
 const LONGEST_FOOTER: usize = 20;
 
 /// Each sensor's samples, in the file's own unit.
-pub(crate) fn read(layout: &mut Layout, text: impl Read) -> Result<Vec<Vec<Sample>>, Problem> {
-    let mut samples = vec![Vec::new(); layout.sensors.len()];
+pub(crate) fn read(layout: &mut Layout, text: impl Read) -> Result<Vec<Raw>, Problem> {
+    let mut samples = vec![Raw::default(); layout.sensors.len()];
     let mut reader = cells::reader(text, layout.delimiter);
     let mut record = csv::ByteRecord::new();
     let mut unread: Vec<Problem> = Vec::new();
@@ -31,7 +31,7 @@ pub(crate) fn read(layout: &mut Layout, text: impl Read) -> Result<Vec<Vec<Sampl
             Err(problem) if unread.len() < LONGEST_FOOTER => unread.push(problem),
             _ => return Err(unread.swap_remove(0)),
         }
-        if samples.iter().map(Vec::len).sum::<usize>() > MOST_SAMPLES {
+        if samples.iter().map(|raw| raw.samples.len().max(raw.rates.len())).sum::<usize>() > MOST_SAMPLES {
             return Err(Problem::TooLarge);
         }
     }
@@ -41,11 +41,7 @@ pub(crate) fn read(layout: &mut Layout, text: impl Read) -> Result<Vec<Vec<Sampl
 
 /// Whether the row held a sample. A sensor whose cells are empty had none at that time.
 #[inline]
-fn read_row(
-    layout: &mut Layout,
-    record: &csv::ByteRecord,
-    samples: &mut [Vec<Sample>],
-) -> Result<bool, Problem> {
+fn read_row(layout: &mut Layout, record: &csv::ByteRecord, samples: &mut [Raw]) -> Result<bool, Problem> {
     let cell = |column: usize| cells::cell(record, layout.delimiter, column);
     let bad = |cell: &[u8], expected| Problem::BadCell {
         line: layout.lines_before + record.position().map_or(0, csv::Position::line),
@@ -70,17 +66,27 @@ fn read_row(
         Some(other) => return Err(bad(other, "1 or 0")),
     };
     let mut time = None;
-    for (axes, samples) in layout.sensors.iter().zip(samples) {
+    for (axes, raw) in layout.sensors.iter().zip(samples) {
         let gravity = axes.gravity.map_or(Ok(Some([0.0; 3])), vector)?;
-        let (Some(value), Some(gravity)) = (vector(axes.columns)?, gravity) else { continue };
-        let at = match time {
-            Some(at) => at,
-            None => {
-                let stamp = layout.clock.column().map_or(&[][..], cell);
-                *time.insert(layout.clock.read(stamp).ok_or_else(|| bad(stamp, "a time"))?)
+        let acceleration = vector(axes.columns)?.zip(gravity);
+        // A gyroscope is optional, so what cannot be read of it is only missing.
+        let rate = axes.gyro.as_ref().and_then(|gyro| vector(gyro.columns).ok()?);
+        let own_time =
+            layout.gyro_clock.as_mut().map(|clock| clock.read(clock.column().map_or(&[][..], cell)));
+        let is_row_of_gyro = rate.is_some() && own_time.is_none() && layout.clock.column().is_some();
+        if time.is_none() && (acceleration.is_some() || is_row_of_gyro) {
+            let stamp = layout.clock.column().map_or(&[][..], cell);
+            time = layout.clock.read(stamp);
+            if time.is_none() && acceleration.is_some() {
+                return Err(bad(stamp, "a time"));
             }
-        };
-        samples.push(Sample { at, value: std::array::from_fn(|axis| value[axis] + gravity[axis]) });
+        }
+        if let (Some((value, gravity)), Some(at)) = (acceleration, time) {
+            raw.samples.push(Sample { at, value: std::array::from_fn(|axis| value[axis] + gravity[axis]) });
+        }
+        if let (Some(value), Some(at)) = (rate, own_time.unwrap_or(time)) {
+            raw.rates.push(Sample { at, value });
+        }
     }
     if let Some(is_worn) = is_worn
         && layout.worn.last().is_none_or(|last| last.is_worn != is_worn)

@@ -60,6 +60,7 @@ impl Message {
     ///
     /// `accelerometer` never includes gravity. Android sends the whole as `totalacceleration`; on
     /// iOS it is the sum with `gravity`, or `accelerometeruncalibrated`, which is in g there.
+    /// `gyroscope` is in rad/s on both, and is left out if it cannot be used.
     pub fn track(&self, position: Position) -> Result<Option<Track>, Problem> {
         let [total, linear, gravity, mut raw] =
             ["totalacceleration", "accelerometer", "gravity", "accelerometeruncalibrated"]
@@ -75,7 +76,11 @@ impl Message {
         } else {
             linear
         };
-        Ok((!samples.is_empty()).then(|| Track::new(position, samples)).transpose()?)
+        if samples.is_empty() {
+            return Ok(None);
+        }
+        let track = Track::new(position, samples)?;
+        Ok(Some(track.clone().with_gyro(self.samples("gyroscope")).unwrap_or(track)))
     }
 
     /// What the device says of being worn, and when it knew that.

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 use stridegate_engine::{
     BodyPart, Micros, SECOND,
+    matching::{EnrolledStrides, GyroFault},
     population::Population,
-    signal::Take,
+    signal::{Signal, Take},
     stride::{Bout, bouts},
 };
-use stridegate_recordings::{Error, Hints, Problem};
+use stridegate_recordings::{Error, Gyro, Hints, Problem};
 
 use crate::{
     files::Reading,
@@ -56,6 +57,12 @@ impl Inspect {
         let take = Take::from(recording);
         let found = take.positions().map(|(position, runs)| bouts(runs, position.part(), &population));
         let tracks: Vec<_> = recording.tracks().iter().zip(found).collect();
+        let has_gyro = recording.tracks().iter().any(|track| !track.gyro().is_empty());
+        let coverage = if has_gyro {
+            EnrolledStrides::new(&Signal { takes: vec![take] }, &population).coverage()
+        } else {
+            Vec::new()
+        };
         drop(bar);
 
         let seconds = |micros: Micros| (micros as f64 / SECOND as f64 * 100.0).round() / 100.0;
@@ -64,16 +71,28 @@ impl Inspect {
             &(&stridegate_engine::signal::Track, Vec<Bout>),
             &stridegate_recordings::Sensor,
         )| {
+            let fault = coverage
+                .iter()
+                .find(|own| own.position == sensor.position)
+                .and_then(|own| own.gyro_fault.map(GyroFault::advice));
+            let gyro = match (&sensor.gyro, track.gyro_rate()) {
+                (Gyro::Read { columns, unit }, Some(rate)) => {
+                    json!({ "rate_hz": tenths(rate), "unit": unit.to_string(), "columns": columns.join(", "), "fault": fault })
+                }
+                (Gyro::LeftOut(why), _) => json!({ "fault": why }),
+                _ => Value::Null,
+            };
             json!({
+                "gyro": gyro,
                 "position": sensor.position.to_string(),
                 "seconds": seconds(track.end() - track.start()),
-                "rate_hz": (f64::from(track.rate()) * 10.0).round() / 10.0,
+                "rate_hz": tenths(track.rate()),
                 "unit": sensor.unit.to_string(),
                 "gravity": sensor.gravity,
                 "usable_seconds": usable(bouts),
                 "strides": bouts.iter().map(|bout| bout.strides.len()).sum::<usize>(),
                 "gaps": track.gaps(),
-                "clipped_percent": (f64::from(track.clipped_share()) * 1000.0).round() / 10.0,
+                "clipped_percent": tenths(100.0 * track.clipped_share()),
                 "columns": sensor.columns.join(", "),
             })
         };
@@ -106,9 +125,29 @@ impl Inspect {
         }
         out.result(
             json!({ "positions": positions, "time": reading.clock }),
-            format!("{table}\nTime: {}.", reading.clock),
+            format!(
+                "{table}\nTime: {}.{}",
+                reading.clock,
+                positions.iter().map(describe_gyro).collect::<String>()
+            ),
         )
     }
+}
+
+fn tenths(value: f32) -> f64 {
+    (f64::from(value) * 10.0).round() / 10.0
+}
+
+fn describe_gyro(sensor: &Value) -> String {
+    let (position, gyro) = (sensor["position"].as_str().unwrap_or_default(), &sensor["gyro"]);
+    let mut text = String::new();
+    if let (Some(unit), Some(columns)) = (gyro["unit"].as_str(), gyro["columns"].as_str()) {
+        text += &format!("\nGyroscope at {position}: {} Hz, {unit}, from {columns}.", gyro["rate_hz"]);
+    }
+    if let Some(fault) = gyro["fault"].as_str() {
+        text += &format!("\nThe gyroscope at {position} would be left out: {fault}.");
+    }
+    text
 }
 
 /// The ending guards against a recording being taken for the plot's name, and overwritten.

@@ -57,7 +57,7 @@ impl Stream {
             ([], Some(broker)) => live::from_mqtt(&self, broker, &self.topic, client, out).await,
             ([only], _) if only.as_os_str() == "-" => live::from_stdin(&self, client, out).await,
             (files, _) => {
-                self.send(Recording::in_sequence(self.reading.recordings(files)?), client, out).await
+                self.send(Recording::in_sequence(self.reading.recordings(files, out)?), client, out).await
             }
         }
     }
