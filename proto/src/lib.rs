@@ -42,4 +42,4 @@ macro_rules! short_names {
         }
     )*};
 }
-short_names!(Decision "DECISION_", Reason "REASON_", Role "ROLE_");
+short_names!(Decision "DECISION_", Reason "REASON_", Role "ROLE_", Grade "GRADE_");

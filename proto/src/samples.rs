@@ -5,7 +5,7 @@ use stridegate_engine::{
     signal::{self, BadSamples, RATES, Sample, Track},
 };
 
-use crate::{Batch, Recording, Samples, Unit, Wear, wear::State};
+use crate::{Batch, Gyro, GyroUnit, Recording, Samples, Unit, Wear, wear::State};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidSamples {
@@ -19,6 +19,8 @@ pub enum InvalidSamples {
     Axes(Position, usize, usize, usize),
     #[error("{0}: give either rate_hz, or offsets_micros with one value for each sample")]
     Timing(Position),
+    #[error("the gyroscope at {0}")]
+    Gyro(Box<Self>),
     #[error("wear must say either worn_since_unix_micros, or off")]
     Wear,
     #[error(transparent)]
@@ -36,48 +38,105 @@ impl TryFrom<&Samples> for Track {
             Unit::G => signal::Unit::G,
             Unit::MilliG => signal::Unit::MilliG,
         };
-        let scale = unit.in_metres_per_second_squared();
-        let count = wire.x.len();
-        if wire.y.len() != count || wire.z.len() != count {
-            return Err(InvalidSamples::Axes(position, count, wire.y.len(), wire.z.len()));
-        }
-        let even = wire.rate_hz != 0.0;
-        if wire.offsets_micros.len() != if even { 0 } else { count } {
-            return Err(InvalidSamples::Timing(position));
-        }
-        if even && !RATES.contains(&(wire.rate_hz as f32)) {
-            return Err(BadSamples::Rate(position, wire.rate_hz as f32).into());
-        }
-        let step = SECOND as f64 / wire.rate_hz;
-        let sample = |index: usize| {
-            let offset =
-                if even { (index as f64 * step + 0.5) as Micros } else { wire.offsets_micros[index] };
-            let value = [wire.x[index], wire.y[index], wire.z[index]].map(|value| value * scale);
-            Sample { at: wire.start_unix_micros.saturating_add(offset), value }
-        };
-        Ok(Self::new(position, (0..count).map(sample).collect())?)
+        let times =
+            times(position, wire.x.len(), wire.start_unix_micros, wire.rate_hz, &wire.offsets_micros)?;
+        let track = Self::new(
+            position,
+            samples(position, &times, [&wire.x, &wire.y, &wire.z], unit.in_metres_per_second_squared())?,
+        )?;
+        let Some(gyro) = &wire.gyro else { return Ok(track) };
+        let rates = rates(position, gyro, wire.start_unix_micros, times)
+            .map_err(|why| InvalidSamples::Gyro(Box::new(why)))?;
+        Ok(track.with_gyro(rates)?)
     }
+}
+
+/// `shared` are the accelerometer's times, which begin at `start`.
+fn rates(
+    position: Position,
+    gyro: &Gyro,
+    start: Micros,
+    shared: Vec<Micros>,
+) -> Result<Vec<Sample>, InvalidSamples> {
+    let unit = match gyro.unit() {
+        GyroUnit::Unspecified => return Err(InvalidSamples::NoUnit(position)),
+        GyroUnit::RadiansPerSecond => signal::GyroUnit::RadiansPerSecond,
+        GyroUnit::DegreesPerSecond => signal::GyroUnit::DegreesPerSecond,
+    };
+    let times = if gyro.rate_hz == 0.0 && gyro.offsets_micros.is_empty() && gyro.x.len() == shared.len() {
+        shared.iter().map(|at| at.saturating_add(gyro.start_offset_micros)).collect()
+    } else {
+        times(
+            position,
+            gyro.x.len(),
+            start.saturating_add(gyro.start_offset_micros),
+            gyro.rate_hz,
+            &gyro.offsets_micros,
+        )?
+    };
+    samples(position, &times, [&gyro.x, &gyro.y, &gyro.z], unit.in_radians_per_second())
+}
+
+fn times(
+    position: Position,
+    count: usize,
+    start: Micros,
+    rate_hz: f64,
+    offsets: &[Micros],
+) -> Result<Vec<Micros>, InvalidSamples> {
+    let is_even = rate_hz != 0.0;
+    if offsets.len() != if is_even { 0 } else { count } {
+        return Err(InvalidSamples::Timing(position));
+    }
+    if is_even && !RATES.contains(&(rate_hz as f32)) {
+        return Err(BadSamples::Rate(position, rate_hz as f32).into());
+    }
+    let step = SECOND as f64 / rate_hz;
+    let offset = |index: usize| if is_even { (index as f64 * step + 0.5) as Micros } else { offsets[index] };
+    Ok((0..count).map(|index| start.saturating_add(offset(index))).collect())
+}
+
+fn samples(
+    position: Position,
+    times: &[Micros],
+    [x, y, z]: [&[f32]; 3],
+    scale: f32,
+) -> Result<Vec<Sample>, InvalidSamples> {
+    if y.len() != x.len() || z.len() != x.len() {
+        return Err(InvalidSamples::Axes(position, x.len(), y.len(), z.len()));
+    }
+    let sample = |(index, at): (usize, &Micros)| Sample {
+        at: *at,
+        value: [x[index], y[index], z[index]].map(|value| value * scale),
+    };
+    Ok(times.iter().enumerate().map(sample).collect())
 }
 
 impl From<&Track> for Samples {
     fn from(track: &Track) -> Self {
-        let samples = track.samples();
-        let axis = |axis: usize| samples.iter().map(|sample| sample.value[axis]).collect();
-        let step = samples.get(1).map_or(0, |second| second.at - track.start());
-        let rate_hz = SECOND as f64 / step as f64;
-        let even = RATES.contains(&(rate_hz as f32))
-            && samples.windows(2).all(|pair| pair[1].at - pair[0].at == step);
-        let offsets = samples.iter().map(|sample| sample.at - track.start());
-        Self {
-            position: track.position().to_string(),
-            unit: Unit::MetersPerSecondSquared.into(),
-            x: axis(0),
-            y: axis(1),
-            z: axis(2),
-            start_unix_micros: track.start(),
-            rate_hz: if even { rate_hz } else { 0.0 },
-            offsets_micros: if even { Vec::new() } else { offsets.collect() },
-        }
+        let gyro = track.gyro().first().map(|first| {
+            let ([x, y, z], (rate_hz, offsets_micros)) = (axes(track.gyro()), timing(track.gyro()));
+            let (unit, start_offset_micros) = (GyroUnit::RadiansPerSecond.into(), first.at - track.start());
+            Gyro { unit, x, y, z, rate_hz, offsets_micros, start_offset_micros }
+        });
+        let ([x, y, z], (rate_hz, offsets_micros)) = (axes(track.samples()), timing(track.samples()));
+        let (position, unit) = (track.position().to_string(), Unit::MetersPerSecondSquared.into());
+        Self { position, unit, x, y, z, start_unix_micros: track.start(), rate_hz, offsets_micros, gyro }
+    }
+}
+
+fn axes(samples: &[Sample]) -> [Vec<f32>; 3] {
+    [0, 1, 2].map(|axis| samples.iter().map(|sample| sample.value[axis]).collect())
+}
+
+/// The rate if the steps are even, and otherwise the offsets from the first sample.
+fn timing(samples: &[Sample]) -> (f64, Vec<Micros>) {
+    let step = samples.get(1).map_or(0, |second| second.at - samples[0].at);
+    let rate_hz = SECOND as f64 / step as f64;
+    if RATES.contains(&(rate_hz as f32)) && samples.windows(2).all(|pair| pair[1].at - pair[0].at == step) {
+        (rate_hz, Vec::new())
+    } else {
+        (0.0, samples.iter().map(|sample| sample.at - samples[0].at).collect())
     }
 }
 
