@@ -48,6 +48,8 @@ frozen_enum!(
         MatchesToday,
         StillWorn,
         NotWorn,
+        UnenrolledPace,
+        CarriedDifferently,
     }
 );
 

@@ -80,12 +80,14 @@ mod tests {
     #[test]
     fn a_change_to_a_derived_type_comes_with_a_new_engine_version() {
         let (walker, population) =
-            (Walker::new(1, [BodyPart::Pocket, BodyPart::Wrist]), Population::shipped());
+            (Walker::new(1, [BodyPart::Pocket, BodyPart::Wrist]).with_gyro(), Population::shipped());
         let enrollment = EnrolledStrides::new(&Signal::from_iter([&walker.walk(0.0..20.0)]), &population);
         let model = Arc::new(Model::train(&enrollment, Method::Stride, &[], &population).unwrap());
         let matcher = Matcher::new(0, model.clone(), Arc::default(), population.clone()).unwrap();
-        let batch =
-            Batch { samples: Walker::new(2, [BodyPart::Pocket]).walk(30.0..50.0), ..Batch::default() };
+        let batch = Batch {
+            samples: Walker::new(2, [BodyPart::Pocket]).with_gyro().walk(30.0..50.0),
+            ..Batch::default()
+        };
         let mut device = Device::default();
         device.receive(&batch, &Analysis::Score(Scoring::alone(&matcher)), &Situation::default()).unwrap();
 
@@ -109,7 +111,7 @@ mod tests {
         );
         assert_eq!(
             (VERSION, &*digest),
-            (2, "ae08479a"),
+            (2, "635f075f"),
             "raise the engine's VERSION, and note the new digest here"
         );
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use stridegate_engine::{
     device::{AnsweredCall, SensorReport, StreamLog},
-    trust::{Answer, Evidence, PositionAnswer, ScoredWindow, StepPhase},
+    trust::{Answer, Evidence, PositionAnswer, Reason, ScoredWindow, StepPhase},
 };
 
 use super::{
@@ -19,6 +19,15 @@ pub struct DeviceState {
     pub sequences: Vec<StreamLog>,
     pub sensors: Vec<SensorReport>,
     pub inline_calls: Vec<AnsweredCall>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DeviceStateV2 {
+    first: DeviceStateV1,
+    /// For each of its windows.
+    novelties: Vec<Option<ReasonV1>>,
+    /// For each of its sensors.
+    gyro_rates: Vec<Option<f32>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,17 +106,41 @@ struct PositionAnswerV1 {
 }
 
 impl Stored for DeviceState {
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 
     fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        write(&DeviceStateV1::from(self), bytes)
+        write(&DeviceStateV2::from(self), bytes)
     }
 
     fn decode(version: u8, bytes: &[u8]) -> Result<Self> {
         match version {
             1 => read::<DeviceStateV1>(bytes).map(Into::into),
+            2 => read::<DeviceStateV2>(bytes).map(Into::into),
             _ => Err(Error::Unreadable),
         }
+    }
+}
+
+impl From<&DeviceState> for DeviceStateV2 {
+    fn from(live: &DeviceState) -> Self {
+        Self {
+            first: live.into(),
+            novelties: live.evidence.windows.iter().map(|window| window.novelty.map(Into::into)).collect(),
+            gyro_rates: live.sensors.iter().map(|sensor| sensor.gyro_rate).collect(),
+        }
+    }
+}
+
+impl From<DeviceStateV2> for DeviceState {
+    fn from(frozen: DeviceStateV2) -> Self {
+        let mut live = Self::from(frozen.first);
+        for (window, novelty) in live.evidence.windows.iter_mut().zip(frozen.novelties) {
+            window.novelty = novelty.map(Into::into);
+        }
+        for (sensor, rate) in live.sensors.iter_mut().zip(frozen.gyro_rates) {
+            sensor.gyro_rate = rate;
+        }
+        live
     }
 }
 
@@ -154,7 +187,7 @@ impl From<&ScoredWindow> for ScoredWindowV1 {
             position: live.position.into(),
             score: live.score,
             quality: live.quality,
-            familiar: live.familiar,
+            familiar: live.novelty.is_none(),
             replayed: live.replayed,
             phase: (&live.phase).into(),
         }
@@ -170,7 +203,7 @@ impl From<ScoredWindowV1> for ScoredWindow {
             position: frozen.position.into(),
             score: frozen.score,
             quality: frozen.quality,
-            familiar: frozen.familiar,
+            novelty: (!frozen.familiar).then_some(Reason::UnenrolledActivity),
             replayed: frozen.replayed,
             phase: frozen.phase.into(),
         }
@@ -223,6 +256,7 @@ impl From<SensorReportV1> for SensorReport {
         Self {
             position: frozen.position.into(),
             rate: frozen.rate,
+            gyro_rate: None,
             clipped_share: frozen.clipped_share,
             last_sample: frozen.last_sample,
         }

@@ -42,6 +42,6 @@ mod tests {
             Derived::<()>::VERSION,
         ];
         let advice = "only a migration, even an empty one, makes older servers refuse the database";
-        assert_eq!((crate::store::schema::newest(), versions), (2, [2, 1, 1, 1, 1, 1, 2]), "{advice}");
+        assert_eq!((crate::store::schema::newest(), versions), (2, [2, 2, 1, 2, 2, 1, 2]), "{advice}");
     }
 }

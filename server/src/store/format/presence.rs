@@ -5,7 +5,7 @@ use stridegate_engine::device::{Hold, Presence, Run, TodaysSummary, Wear};
 
 use super::{
     stored::{Stored, read, write},
-    summary::SummaryV1,
+    summary::SummaryV2,
 };
 use crate::error::{Error, Result};
 
@@ -19,7 +19,7 @@ struct PresenceV1 {
     matching_firmly: Option<(i64, i64)>,
     hold: Option<HoldV1>,
     /// With the time of the login.
-    today: Option<(i64, SummaryV1)>,
+    today: Option<(i64, SummaryV2)>,
 }
 
 #[derive(Serialize, Deserialize)]
