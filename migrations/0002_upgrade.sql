@@ -92,3 +92,7 @@ ALTER TABLE devices
     ALTER today SET STORAGE EXTERNAL;
 CREATE INDEX ON devices (subject) WHERE has_patterns;
 UPDATE devices SET rejected_at = heard_at WHERE failures > 0 AND gateway <> '';
+
+-- By these, a copy of a version's signal is found. A model of 0.1.0 gets them when it is rebuilt.
+ALTER TABLE models ADD fingerprints bigint[] NOT NULL DEFAULT '{}';
+CREATE INDEX ON models USING gin (fingerprints) WITH (fastupdate = off);

@@ -50,6 +50,8 @@ pub enum Error {
     TooLittleMovement(String),
     #[error("{0}")]
     TooFewOthers(String),
+    #[error("{0}; if it is right all the same, try again with an override and a reason")]
+    DoubtfulEnrollment(String),
     #[error("{why}{likest}; if it really is theirs, finish with an override and a reason")]
     AdditionMismatch {
         why: String,
@@ -103,6 +105,7 @@ impl Error {
             Self::TooLittleMovement(_) => "TOO_LITTLE_MOVEMENT",
             Self::TooFewOthers(_) => "TOO_FEW_OTHERS",
             Self::AdditionMismatch { .. } => "ADDITION_MISMATCH",
+            Self::DoubtfulEnrollment(_) => "DOUBTFUL_ENROLLMENT",
             Self::CursorExpired => "CURSOR_EXPIRED",
             Self::Conflict => "CONFLICT",
             Self::RateLimited(_) | Self::TooManyLogins(_) => "RATE_LIMITED",

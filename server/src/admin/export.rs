@@ -192,15 +192,17 @@ impl From<ChangeRow> for ExportedChange {
     }
 }
 
-/// The signal in m/s², so that the person can use it elsewhere.
+/// The signal in m/s² and rad/s, so that the person can use it elsewhere.
 fn readable(take: &Take) -> Vec<Value> {
     let stretch = |position: String, run: &Run| {
-        let hundredths = |value: f32| (f64::from(value) * 100.0).round() / 100.0;
+        let rounded = |value: f32| (f64::from(value) * 1000.0).round() / 1000.0;
+        let rate = |tick: i64| run.rates(tick..tick + 1)?.next().map(|rate| rate.map(rounded));
         json!({
             "position": position,
             "start_seconds": run.ticks().start as f64 / RATE as f64,
             "rate_hz": RATE,
-            "xyz": run.values(run.ticks()).map(|value| value.map(hundredths)).collect_vec(),
+            "xyz": run.values(run.ticks()).map(|value| value.map(rounded)).collect_vec(),
+            "gyro_xyz": (!run.gyro.is_empty()).then(|| run.ticks().map(rate).collect_vec()),
         })
     };
     take.positions()

@@ -7,6 +7,7 @@ use stridegate_engine::{
     Micros,
     device::{Presence, SensorReport},
     matching::Model,
+    trust::InStep,
 };
 
 use crate::{
@@ -48,6 +49,7 @@ pub struct DeviceOverview {
     pub name: DeviceName,
     pub heard_at: Micros,
     pub sensors: Vec<SensorReport>,
+    pub in_step: Vec<InStep>,
     pub verdict: Verdict,
     pub failures: u32,
     pub presence: Presence,
@@ -87,6 +89,7 @@ impl Overviews {
                 verdict: Verdict::new(device.status.answer(&situation), &subject, Some(name.clone()), now),
                 failures: device.status.lockout.failures,
                 locked_until: device.status.locked_until(&situation),
+                in_step: device.status.summary.map(|summary| summary.in_step).unwrap_or_default(),
                 presence: device.status.presence,
                 heard_at: device.heard_at,
                 sensors: device.sensors,

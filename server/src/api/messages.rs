@@ -1,7 +1,7 @@
 //! The API's messages that several services give.
 
 use stridegate_engine::{
-    matching::{Coverage, Model},
+    matching::{Coverage, Grade, GyroFault, Model},
     seconds,
     trust::{Decision, PositionAnswer, Reason},
 };
@@ -66,6 +66,8 @@ pub(super) fn reason(reason: Reason) -> api::Reason {
         Reason::MatchesToday => api::Reason::MatchesToday,
         Reason::StillWorn => api::Reason::StillWorn,
         Reason::NotWorn => api::Reason::NotWorn,
+        Reason::UnenrolledPace => api::Reason::UnenrolledPace,
+        Reason::CarriedDifferently => api::Reason::CarriedDifferently,
     }
 }
 
@@ -82,6 +84,8 @@ pub(super) fn model(model: &Model, version: i32) -> api::Model {
         population: format!("{population:08x}"),
         positions: model.coverage().map(position).collect(),
         must_wear: model.must_wear(),
+        grade: grade(model.grade()).into(),
+        lacks: model.lacks(),
         unpaired: model.unpaired().map(|position| position.to_string()).collect(),
     }
 }
@@ -91,8 +95,19 @@ pub(super) fn coverage(coverage: &Coverage) -> api::Coverage {
         position: coverage.position.to_string(),
         usable_seconds: tenths(coverage.usable_seconds),
         covered: coverage.gaits.iter().map(|gait| gait.name().to_owned()).collect(),
-        missing_paces: coverage.missing_paces().map(|gait| gait.name().to_owned()).collect(),
+        missing_paces: coverage.missing_paces().iter().map(|gait| gait.name().to_owned()).collect(),
         companions: Vec::new(),
+        has_gyro: coverage.has_gyro,
+        gyro_fault: coverage.gyro_fault.map_or("", GyroFault::advice).to_owned(),
+        grade: grade(coverage.grade()).into(),
+    }
+}
+
+fn grade(grade: Grade) -> api::Grade {
+    match grade {
+        Grade::Poor => api::Grade::Poor,
+        Grade::Fair => api::Grade::Fair,
+        Grade::Good => api::Grade::Good,
     }
 }
 

@@ -16,9 +16,11 @@ fn code(error: &Error) -> Code {
         MessageTooLarge(_) | CursorExpired => Code::OutOfRange,
         UnknownSubject(_) | NotFound(_) => Code::NotFound,
         SequenceReused(_) | Exists(_) | AlreadyEnrolled(_) => Code::AlreadyExists,
-        Suspended | TooLittleMovement(_) | TooFewOthers(_) | AdditionMismatch { .. } => {
-            Code::FailedPrecondition
-        }
+        Suspended
+        | TooLittleMovement(_)
+        | TooFewOthers(_)
+        | DoubtfulEnrollment(_)
+        | AdditionMismatch { .. } => Code::FailedPrecondition,
         Conflict => Code::Aborted,
         RateLimited(_) | TooManyLogins(_) | Overloaded => Code::ResourceExhausted,
         TimedOut => Code::DeadlineExceeded,

@@ -12,6 +12,7 @@ use stridegate_engine::{
 use super::{
     objection,
     pieces::{self, Takes},
+    vetting::Vetting,
 };
 use crate::{
     audit::{self, Entry},
@@ -44,6 +45,8 @@ pub struct Finished {
     pub version: i32,
     /// Positions that had too little movement.
     pub left_out: Vec<Position>,
+    /// Another subject for whom this one may be taken.
+    pub lookalike: Option<String>,
 }
 
 impl Finisher {
@@ -65,23 +68,43 @@ impl Finisher {
         }
         drop(db);
 
-        let overridden = if open.adds {
-            self.check_addition(subject, takes.clone(), override_reason).await?
+        let mut overridden = if open.adds {
+            Vec::from_iter(self.check_addition(subject, takes.clone(), override_reason).await?)
         } else {
-            None
+            Vec::new()
         };
         let origin = match (open.adds, open.device.is_some() && override_reason.is_empty()) {
             (_, true) => Origin::Vouched,
             (true, false) => Origin::Added,
             (false, false) => Origin::Enrolled,
         };
+        let first_take = signal.takes.len();
         signal.add(self.takes_to_learn(subject, takes, origin).await?, origin);
         let method = match present.filter(|_| open.method.is_empty()) {
             Some(present) => present.method.parse()?,
             None if open.method.is_empty() => Method::default(),
             None => open.method.parse()?,
         };
-        let trained = self.trainer.train(subject.id, signal, method).await?;
+        let trained = Arc::new(self.trainer.train(subject.id, signal.clone(), method).await?);
+        let mut lookalike = None;
+        if origin != Origin::Vouched {
+            let Self { store, models, processors, .. } = self;
+            let vetting = Vetting {
+                store,
+                models,
+                processors,
+                subject: subject.id,
+                trained: trained.clone(),
+                first_take,
+            };
+            match vetting.concern(signal).await? {
+                Some(concern) if override_reason.is_empty() => return Err(concern.into()),
+                concern => overridden.extend(concern.map(|concern| concern.why)),
+            }
+            lookalike = vetting.lookalike().await?;
+        }
+        let overridden =
+            (!overridden.is_empty()).then(|| format!("{}: {override_reason}", overridden.join("; ")));
 
         let about = VersionRow {
             version: versions.first().map_or(1, |newest| newest.version + 1),
@@ -99,26 +122,25 @@ impl Finisher {
         let short =
             trained.strides.coverage().into_iter().filter(|coverage| coverage.missing_seconds() > 0.0);
         Ok(Finished {
-            model: trained.model,
+            model: trained.model.clone(),
+            lookalike,
             version: about.version,
             left_out: short.map(|coverage| coverage.position).collect(),
         })
     }
 
-    /// Fails unless the addition matches or is overridden. Of an override, returns the words for the audit log.
+    /// Fails unless the addition matches or is overridden. Of an override, returns what was overridden.
     async fn check_addition(
         &self,
         subject: &SubjectRow,
         takes: Arc<Takes>,
         override_reason: &str,
     ) -> Result<Option<String>> {
-        let (id, matcher, population) =
-            (subject.id, self.models.matcher(subject).await?, self.models.population().clone());
-        let objection =
-            self.processors.run(move || objection::object(&takes.all, id, &matcher, &population)).await??;
+        let (id, matcher) = (subject.id, self.models.matcher(subject).await?);
+        let objection = self.processors.run(move || objection::object(&takes.all, id, &matcher)).await??;
         let Some(objection) = objection else { return Ok(None) };
         if !override_reason.is_empty() {
-            return Ok(Some(format!("{}: {override_reason}", objection.why)));
+            return Ok(Some(objection.why.to_owned()));
         }
         let likest =
             store::subjects::by_ids(&mut *self.store.connection().await?, objection.likest.as_slice())
@@ -152,7 +174,7 @@ impl Finisher {
         let signal = subject
             .key(&self.master)?
             .seal(Place::Signal { version: about.version }, trained.strides.signal())?;
-        let model = self.trainer.seal(subject, about.version, &trained.model)?;
+        let made = self.trainer.seal(subject, about.version, trained)?;
         let mut leaving = Vec::from_iter(trained.strides.unthinned().cloned());
         if !open.adds {
             leaving.extend(self.models.sketch(subject).await?);
@@ -162,16 +184,7 @@ impl Finisher {
         if !store::enrollments::delete(&mut change.tx, open).await? {
             return Err(Error::Conflict);
         }
-        store::models::insert(
-            &mut change.tx,
-            subject.id,
-            about,
-            &signal,
-            &model,
-            &trained.donors,
-            KEPT_VERSIONS,
-        )
-        .await?;
+        store::models::insert(&mut change.tx, subject.id, about, &signal, &made, KEPT_VERSIONS).await?;
         change.keep_sketches(&self.master, leaving).await?;
         let entry = |action| Entry::on_subject(about.created_at, &about.created_by, action, subject);
         if let Some(detail) = overridden {

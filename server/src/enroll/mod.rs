@@ -6,6 +6,7 @@ mod logins;
 mod objection;
 pub mod pieces;
 mod progress;
+mod vetting;
 mod vouches;
 
 pub use enrollments::{Enrollments, Mode, NewEnrollment};

@@ -1,11 +1,8 @@
 //! Checks that an addition is the subject's own movement.
 
-use std::sync::Arc;
-
 use stridegate_engine::{
     Micros, SECOND,
     matching::{Matcher, Owner},
-    population::Population,
     signal::Recording,
     trust::observe_alone,
 };
@@ -23,12 +20,7 @@ pub(super) struct Objection {
 }
 
 /// Each of `takes` must match on its own.
-pub(super) fn object(
-    takes: &[Recording],
-    subject: Owner,
-    matcher: &Matcher,
-    population: &Arc<Population>,
-) -> Result<Option<Objection>> {
+pub(super) fn object(takes: &[Recording], subject: Owner, matcher: &Matcher) -> Result<Option<Objection>> {
     let mut has_movement = false;
     for take in takes {
         let seen = observe_alone(take, matcher);
@@ -39,7 +31,7 @@ pub(super) fn object(
             Some(false) => "the addition does not match the subject",
             None => "the addition holds another activity or position, so it cannot be checked",
         };
-        return Ok(Some(Objection { why, likest: likest_other(take, subject, matcher, population) }));
+        return Ok(Some(Objection { why, likest: likest_other(take, subject, matcher) }));
     }
     if has_movement {
         Ok(None)
@@ -48,16 +40,11 @@ pub(super) fn object(
     }
 }
 
-fn likest_other(
-    take: &Recording,
-    subject: Owner,
-    matcher: &Matcher,
-    population: &Arc<Population>,
-) -> Option<Owner> {
-    let (glance, cohort) = (take.slice(take.start()..take.start() + GLANCE), matcher.cohort());
+fn likest_other(take: &Recording, subject: Owner, matcher: &Matcher) -> Option<Owner> {
+    let glance = take.slice(take.start()..take.start() + GLANCE);
     let mut matches = Vec::new();
-    for (other, model) in cohort.members().iter().filter(|(other, _)| *other != subject) {
-        let Some(rival) = Matcher::new(*other, model.clone(), cohort.clone(), population.clone()) else {
+    for (other, model) in matcher.cohort().members().iter().filter(|(other, _)| *other != subject) {
+        let Some(rival) = matcher.of_rival(*other) else {
             continue;
         };
         let seen = observe_alone(&glance, &rival);

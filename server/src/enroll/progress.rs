@@ -1,9 +1,8 @@
 //! Tells a person who is enrolling what to do next.
 
-use itertools::Itertools;
 use stridegate_engine::{
     Micros, SECOND,
-    matching::{Coverage, EnrolledStrides},
+    matching::{Coverage, EnrolledStrides, Gait, Grade},
     population::Population,
     signal::{Recording, Signal},
 };
@@ -47,18 +46,20 @@ impl Progress {
 }
 
 fn advice(coverage: &Coverage, is_full: bool, is_silent: bool) -> String {
-    let missing_paces = coverage.missing_paces().map(|pace| pace.name()).join(" and a ");
+    let next_pace = coverage.missing_paces().into_iter().find(|pace| *pace != Gait::Usual);
     if is_full {
         "the enrollment is full; finish it".to_owned()
     } else if is_silent {
         format!("{} is silent", coverage.position.to_string().replace('_', " "))
     } else if coverage.usable_seconds == 0.0 {
         "start walking".to_owned()
-    } else if coverage.missing_seconds() > 0.0 {
+    } else if coverage.grade() == Grade::Poor {
         "keep walking".to_owned()
-    } else if missing_paces.is_empty() {
-        "done".to_owned()
     } else {
-        format!("enough; better with a {missing_paces} walk too")
+        match next_pace {
+            Some(Gait::Slow) => "now walk slowly, as when strolling".to_owned(),
+            Some(_) => "now walk briskly, as when late".to_owned(),
+            None => "done".to_owned(),
+        }
     }
 }

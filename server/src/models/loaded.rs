@@ -29,6 +29,11 @@ impl LoadedModel {
         self.pages.iter().map(|(_, page)| &**page).chain([&*self.enrolled])
     }
 
+    /// Of all that was ever enrolled.
+    pub fn enrolled_sketches(&self) -> impl Iterator<Item = &Sketch> {
+        [self.model.sketch(), &*self.enrolled].into_iter()
+    }
+
     pub fn matcher(&self, cohort: &Arc<Cohort>, population: &Arc<Population>) -> Result<Matcher> {
         let matcher = Matcher::new(self.subject, self.model.clone(), cohort.clone(), population.clone());
         matcher.ok_or_else(|| Error::internal("a model was made for another population model"))

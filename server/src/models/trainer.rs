@@ -20,6 +20,7 @@ use crate::{
     store::{
         self, Db, Store,
         format::{Derived, Place},
+        models::Made,
         subjects::SubjectRow,
     },
     vault::MasterKey,
@@ -41,6 +42,7 @@ pub struct Trained {
     pub model: Arc<Model>,
     pub strides: EnrolledStrides,
     pub donors: Vec<i64>,
+    pub fingerprints: Vec<i64>,
 }
 
 impl Trainer {
@@ -55,6 +57,7 @@ impl Trainer {
             let model = Model::train(&strides, method, &others.iter().collect_vec(), &population)?;
             Ok(Trained {
                 model: Arc::new(model),
+                fingerprints: strides.fingerprints_to_store(),
                 strides,
                 donors: donors.iter().map(|(id, _)| *id).collect(),
             })
@@ -71,10 +74,10 @@ impl Trainer {
             Err(Error::TooFewOthers(_)) => self.train(subject.id, signal, Method::Stride).await?,
             trained => trained?,
         };
-        let sealed = self.seal(subject, subject.version, &trained.model)?;
+        let made = self.seal(subject, subject.version, &trained)?;
 
         let mut change = self.begin_change(subject, &trained.donors).await?;
-        store::models::rebuilt(&mut change.tx, subject.id, subject.version, &sealed, &trained.donors).await?;
+        store::models::rebuilt(&mut change.tx, subject.id, subject.version, &made).await?;
         let entry = Entry::on_subject(self.clock.now(), actor, "retrain", subject)
             .with(format!("version {}", subject.version));
         audit::record(&mut change.tx, entry).await?;
@@ -86,8 +89,11 @@ impl Trainer {
         ModelChange::begin(&self.store, subject, donors, own_engine(&self.population)).await
     }
 
-    pub fn seal(&self, subject: &SubjectRow, version: i32, model: &Arc<Model>) -> Result<Vec<u8>> {
-        subject.key(&self.master)?.seal(Place::Model { version }, &Derived(Some(model.clone())))
+    pub fn seal<'a>(&self, subject: &SubjectRow, version: i32, trained: &'a Trained) -> Result<Made<'a>> {
+        let model = subject
+            .key(&self.master)?
+            .seal(Place::Model { version }, &Derived(Some(trained.model.clone())))?;
+        Ok(Made { model, donors: &trained.donors, fingerprints: &trained.fingerprints })
     }
 
     /// A version's method and its enrollment signal.

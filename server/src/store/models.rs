@@ -22,21 +22,27 @@ pub struct SignalRow {
     pub signal: Sealed,
 }
 
+/// What training makes of a version's signal.
+pub struct Made<'a> {
+    pub model: Vec<u8>,
+    pub donors: &'a [i64],
+    pub fingerprints: &'a [i64],
+}
+
 /// Adds a version, and keeps only the newest `kept` of its kind.
 pub async fn insert(
     db: &mut Db,
     subject: i64,
     about: &VersionRow,
     signal: &[u8],
-    model: &[u8],
-    donors: &[i64],
+    made: &Made<'_>,
     kept: i64,
 ) -> Result<()> {
     sqlx::query(
         "WITH dropped AS (
              DELETE FROM models WHERE subject = $1 AND version IN (
-                 SELECT version FROM models WHERE subject = $1 AND vouched = $11 ORDER BY version DESC OFFSET $12 - 1))
-         INSERT INTO models VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                 SELECT version FROM models WHERE subject = $1 AND vouched = $11 ORDER BY version DESC OFFSET $13 - 1))
+         INSERT INTO models VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     )
     .bind(subject)
     .bind(about.version)
@@ -45,19 +51,36 @@ pub async fn insert(
     .bind(&about.consent)
     .bind(&about.method)
     .bind(&about.parts)
-    .bind(donors)
-    .bind(signal)
-    .bind(model)
-    .bind(about.vouched)
+    .bind(made.donors).bind(signal).bind(&made.model).bind(about.vouched).bind(made.fingerprints)
     .bind(kept)
     .execute(db)
     .await
     .map(drop)
 }
 
-pub async fn rebuilt(db: &mut Db, subject: i64, version: i32, model: &[u8], donors: &[i64]) -> Result<()> {
-    let update = sqlx::query("UPDATE models SET model = $3, donors = $4 WHERE subject = $1 AND version = $2");
-    update.bind(subject).bind(version).bind(model).bind(donors).execute(db).await.map(drop)
+pub async fn rebuilt(db: &mut Db, subject: i64, version: i32, made: &Made<'_>) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE models SET model = $3, donors = $4, fingerprints = $5 WHERE subject = $1 AND version = $2",
+    );
+    update
+        .bind(subject)
+        .bind(version)
+        .bind(&made.model)
+        .bind(made.donors)
+        .bind(made.fingerprints)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// A few subjects other than `subject` who have any of `fingerprints`, those with most first.
+pub async fn sharing(db: &mut Db, subject: i64, fingerprints: &[i64]) -> Result<Vec<i64>> {
+    let query = sqlx::query_scalar(
+        "SELECT subject FROM (SELECT subject, fingerprints FROM models WHERE fingerprints && $2 AND subject <> $1 LIMIT 64) found,
+             unnest(fingerprints) print
+         WHERE print = ANY ($2) GROUP BY subject ORDER BY count(*) DESC, subject LIMIT 4",
+    );
+    query.bind(subject).bind(fingerprints).fetch_all(db).await
 }
 
 /// Newest first.

@@ -66,6 +66,7 @@ impl EnrollmentService for Service {
             .await?;
         answer(api::FinishEnrollmentResponse {
             model: Some(messages::model(&finished.model, finished.version)),
+            lookalike: finished.lookalike.unwrap_or_default(),
             left_out: finished.left_out.iter().map(ToString::to_string).collect(),
         })
     }

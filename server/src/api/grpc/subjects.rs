@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use stridegate_engine::device::{Lockout, SensorReport, TODAY_LASTS, Wear};
+use stridegate_engine::trust::InStep;
 use stridegate_proto::{self as api, subject_service_server::SubjectService, timestamp};
 use tonic::Request;
 
@@ -151,6 +152,12 @@ fn device(device: &DeviceOverview) -> api::Device {
         last_heard: Some(timestamp(device.heard_at)),
         sensors: device.sensors.iter().map(sensor).collect(),
         answer: (!device.name.is_inline()).then(|| messages::answer(&device.verdict, DEFAULT_POLICY)),
+        clock_offsets: device
+            .in_step
+            .iter()
+            .filter(|pair| pair.clock_offset != 0)
+            .map(clock_offset)
+            .collect(),
         failures: device.failures,
         worn_since: match device.presence.wear {
             Wear::Since(since) => Some(timestamp(since)),
@@ -173,7 +180,14 @@ fn sensor(sensor: &SensorReport) -> api::Sensor {
     api::Sensor {
         position: sensor.position.to_string(),
         rate_hz: tenths(sensor.rate),
+        gyro_rate_hz: sensor.gyro_rate.map_or(0.0, tenths),
         clipped_share: probability(sensor.clipped_share),
         last_sample: Some(timestamp(sensor.last_sample)),
     }
+}
+
+fn clock_offset(pair: &InStep) -> api::ClockOffset {
+    let [first, second] = pair.positions.map(|position| position.to_string());
+    let (position, ahead_of) = if pair.clock_offset > 0 { (second, first) } else { (first, second) };
+    api::ClockOffset { position, ahead_of, seconds: (pair.clock_offset.abs() / 10_000) as f64 / 100.0 }
 }
