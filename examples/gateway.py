@@ -1,6 +1,7 @@
 """A gateway: streams lines of `x,y,z` in m/s² from standard input, a second at a time.
 
-A fourth cell, 1 or 0, says whether the device is on a body.
+Three more cells may be a gyroscope's, in rad/s. A last one, 1 or 0, may say whether the device is
+on a body.
 
 Usage: gateway.py SUBJECT DEVICE POSITION RATE_HZ. docs/gateways.md says how to generate the stubs.
 """
@@ -27,7 +28,12 @@ def batches(start: float) -> Iterator[ingest_pb2.StreamRequest]:
         rows = [[float(cell) for cell in line.split(",")] for line in lines]
         if not rows:
             return
-        x, y, z, *worn = zip(*rows, strict=True)
+        x, y, z, *more = zip(*rows, strict=True)
+        gyro, worn = None, more
+        if len(more) >= 3:
+            unit = samples_pb2.GYRO_UNIT_RADIANS_PER_SECOND
+            gyro = samples_pb2.Gyro(unit=unit, x=more[0], y=more[1], z=more[2])
+            worn = more[3:]
         now = int(start * 1e6) + second * 1_000_000
         wear = None
         if worn and all(worn[0]):
@@ -44,6 +50,7 @@ def batches(start: float) -> Iterator[ingest_pb2.StreamRequest]:
             z=z,
             start_unix_micros=now,
             rate_hz=int(rate),
+            gyro=gyro,
         )
         batch = ingest_pb2.Batch(
             subject=subject,

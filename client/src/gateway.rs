@@ -4,7 +4,7 @@
 //! and each is sent again, unchanged, until the server has answered it.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, SystemTime},
 };
@@ -20,6 +20,15 @@ const LONGEST_BATCH: i64 = 30_000_000;
 
 /// A clock that is further from the server's than this is corrected anew, in a new stream.
 const CLOCK_SLACK: i64 = 1_000_000;
+
+/// A gyroscope's samples that may wait for the accelerometer's next: a second at the highest rate.
+const MOST_WAITING_RATES: usize = 500;
+
+/// In rad/s, and far beyond any gyroscope.
+const FASTEST_TURN: f32 = 1000.0;
+
+/// A rate of turn is dropped if the next acceleration is taken this much earlier or later, in microseconds.
+const LONGEST_LAG: u64 = 900_000;
 
 #[derive(Clone, Debug)]
 pub struct GatewayOptions {
@@ -76,6 +85,8 @@ struct State {
     /// The last is still being filled.
     batches: VecDeque<Waiting>,
     buffered: usize,
+    /// For each position, rates of turn that go with its next acceleration.
+    waiting_rates: HashMap<String, VecDeque<(i64, [f32; 3])>>,
     wear: Wear,
     report: Report,
 }
@@ -149,6 +160,15 @@ impl Gateway {
         samples.y.push(y);
         samples.z.push(z);
         samples.offsets_micros.push(at - samples.start_unix_micros);
+        let rates = state.waiting_rates.get_mut(position).into_iter().flat_map(|rates| rates.drain(..));
+        for (turned_at, [x, y, z]) in rates.filter(|(turned_at, _)| turned_at.abs_diff(at) <= LONGEST_LAG) {
+            let unit = api::GyroUnit::RadiansPerSecond.into();
+            let gyro = samples.gyro.get_or_insert(api::Gyro { unit, ..Default::default() });
+            gyro.x.push(x);
+            gyro.y.push(y);
+            gyro.z.push(z);
+            gyro.offsets_micros.push(turned_at - samples.start_unix_micros);
+        }
         state.batches.push_back(waiting);
         state.buffered += 1;
         while state.buffered > self.shared.options.buffer {
@@ -156,6 +176,21 @@ impl Gateway {
             state.buffered -= dropped;
             state.report.dropped_samples += dropped as u64;
         }
+    }
+
+    /// Adds a rate of turn in rad/s, on the axes and the clock of the position's accelerometer. It is sent with
+    /// that one's next sample, so push the two within a second of each other. Reports do not count it.
+    pub fn push_gyro(&self, position: &str, at: i64, rate: [f32; 3]) {
+        // The server would refuse the whole batch for it.
+        if !rate.iter().all(|axis| axis.abs() <= FASTEST_TURN) {
+            return;
+        }
+        let mut state = self.shared.state();
+        let waiting = state.waiting_rates.entry(position.to_owned()).or_default();
+        if waiting.len() == MOST_WAITING_RATES {
+            waiting.pop_front();
+        }
+        waiting.push_back((at, rate));
     }
 
     /// Says what the device knows now, which also goes for the samples that follow. Each call is a
@@ -247,7 +282,10 @@ impl Sender {
                 offset
             }
         };
-        samples.iter_mut().for_each(|samples| samples.start_unix_micros += offset);
+        for samples in &mut samples {
+            samples.start_unix_micros += offset;
+            samples.gyro.take_if(|gyro| is_too_slow(gyro));
+        }
         let GatewayOptions { subject, device, .. } = self.shared.options.clone();
         let batch = api::Batch {
             subject,
@@ -316,6 +354,13 @@ impl Report {
 
 fn count(batch: &[api::Samples]) -> usize {
     batch.iter().map(|samples| samples.x.len()).sum()
+}
+
+/// Under 12 Hz, for which the server would refuse the whole batch.
+fn is_too_slow(gyro: &api::Gyro) -> bool {
+    let span =
+        gyro.offsets_micros.last().zip(gyro.offsets_micros.first()).map_or(0, |(last, first)| last - first);
+    gyro.x.len() as i64 * 1_000_000 < 11 * span
 }
 
 fn now() -> i64 {

@@ -55,10 +55,14 @@ impl Relay {
             }
             for track in piece.tracks() {
                 let position = track.position().to_string();
-                track
-                    .samples()
-                    .iter()
-                    .for_each(|sample| self.gateway.push(&position, sample.at, sample.value));
+                let mut rates = track.gyro().iter().peekable();
+                for sample in track.samples() {
+                    let is_last = sample.at == track.end();
+                    while let Some(rate) = rates.next_if(|rate| is_last || rate.at <= sample.at) {
+                        self.gateway.push_gyro(&position, rate.at, rate.value);
+                    }
+                    self.gateway.push(&position, sample.at, sample.value);
+                }
             }
         }
         worn.into_iter().for_each(|row| self.report_wear(row));
