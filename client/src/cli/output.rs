@@ -65,7 +65,7 @@ fn with_advice(error: &stridegate::Error) -> String {
         "BAD_TOKEN" => "an admin's own: `stridegate-server reset-admin-token`",
         "FORBIDDEN" => "see `stridegate token create --help` and `stridegate token scope --help`",
         "ALREADY_ENROLLED" => "--add or --replace",
-        "ADDITION_MISMATCH" => "--override REASON",
+        "ADDITION_MISMATCH" | "DOUBTFUL_ENROLLMENT" => "--override REASON",
         _ => return error.to_string(),
     };
     format!("{error} ({advice})")

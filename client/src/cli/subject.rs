@@ -245,6 +245,15 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
             output::time(device.template_time)
         ));
     }
+    for device in &shown.devices {
+        let in_words = |offset: &api::ClockOffset| {
+            format!(
+                "On {}, the clock at {} has moved about {:.2} s ahead of that at {} since the enrollment.",
+                device.name, offset.position, offset.seconds, offset.ahead_of
+            )
+        };
+        sections.extend(device.clock_offsets.iter().map(in_words));
+    }
     let sensors = shown
         .devices
         .iter()
@@ -252,7 +261,7 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
         .collect_vec();
     if !sensors.is_empty() {
         sections.push(output::listing(
-            ["device", "position", "last sample", "rate", "clipped"],
+            ["device", "position", "last sample", "rate", "gyroscope", "clipped"],
             sensors,
             |(device, sensor)| {
                 let (rate, clipped) =
@@ -262,6 +271,11 @@ fn describe(shown: &api::GetSubjectResponse) -> String {
                     sensor.position.clone(),
                     output::time(sensor.last_sample),
                     rate,
+                    if sensor.gyro_rate_hz > 0.0 {
+                        format!("{:.0} Hz", sensor.gyro_rate_hz)
+                    } else {
+                        "-".into()
+                    },
                     clipped,
                 ]
             },

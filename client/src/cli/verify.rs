@@ -70,7 +70,7 @@ pub struct Watch {
 
 impl Verify {
     pub async fn run(self, client: &Client, out: Output) -> anyhow::Result<ExitCode> {
-        let whole = Recording::in_sequence(self.reading.recordings(&self.files)?);
+        let whole = Recording::in_sequence(self.reading.recordings(&self.files, out)?);
         let last = |seconds: i64| whole.slice(whole.end() - seconds * SECOND..whole.end() + 1);
         let recent =
             [600, 180, 60].into_iter().map(last).find(|recent| recent.sample_count() <= MESSAGE_SAMPLES);
@@ -245,10 +245,14 @@ pub fn explain(answer: &api::Answer) -> String {
         Reason::TooFewPositions => {
             "too few positions agree; `stridegate subject show` says what must be worn"
         }
-        Reason::OutOfStep => "the positions do not move as one body, or their clocks differ",
+        Reason::OutOfStep => "the positions do not move as one body, or their clocks are too far apart",
         Reason::Replay => "this movement has been seen before; use a new recording",
         Reason::UnenrolledActivity => {
-            "this activity or pace was never enrolled; add it with `stridegate enroll --add`"
+            "this activity was never enrolled; walk on the level, or add it with `stridegate enroll --add --override REASON`"
+        }
+        Reason::UnenrolledPace => "this pace was never enrolled; add it with `stridegate enroll --add`",
+        Reason::CarriedDifferently => {
+            "the device is carried otherwise than at enrollment, such as in a hand or a bag"
         }
         Reason::UnenrolledPosition => "the sensor is worn where none was enrolled",
         Reason::GravityMismatch => {
