@@ -200,9 +200,7 @@ async fn a_model_is_rebuilt_before_it_meets_another_population_model() {
     rig.admin.subjects().retrain(api::RetrainRequest { subject: "alice".into() }).await.unwrap();
     assert_eq!(rig.reason("").await, Reason::Match);
 
-    // The id is the first thing in the file.
-    let mut other = Population::shipped().to_bytes().unwrap();
-    other[0] ^= 1;
+    let other = another_population();
     let mut rig = rig;
     rig.site.flags = vec!["--population".into(), rig.site.write("population.bin", &other)];
     let rig = rig.restart().await;
@@ -215,8 +213,8 @@ async fn a_model_is_rebuilt_before_it_meets_another_population_model() {
 #[tokio::test]
 async fn subjects_are_listed_in_pages_and_found_by_unique_aliases() {
     let rig = Rig::with_alice(&person(1)).await;
-    for name in ["carol", "Ünal <b>", "bob"] {
-        rig.enroll(name, &person(2)).await;
+    for (name, seed) in [("carol", 2), ("Ünal <b>", 3), ("bob", 4)] {
+        rig.enroll(name, &person(seed)).await;
     }
     let alias = async |subject: &str, alias: &str| {
         rig.admin

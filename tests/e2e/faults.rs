@@ -27,7 +27,7 @@ async fn persist<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error
 /// whatever was acknowledged holds, and that the evidence is just what a calm run leaves.
 pub async fn survives(admin: &Client, mut fault: impl AsyncFnMut()) {
     for name in ["alice", "calm", "target"] {
-        admin.enroll(opening(name), [(&person(1).walk(0.0..30.0)).into()], "").await.unwrap();
+        admin.enroll(opening(name), [(&person(1).walk(0.0..30.0)).into()], "twins").await.unwrap();
     }
     let (origin, over) = (admin.server_time().await.unwrap() - 7200 * SECOND, Cell::new(false));
     let second = |n: u32| {

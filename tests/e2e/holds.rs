@@ -255,3 +255,19 @@ async fn a_removal_that_one_replica_hears_holds_on_the_other() {
     rig.sit(&watch, 1).await;
     assert!(!is_accepted(&rig).await);
 }
+
+#[tokio::test]
+async fn a_strangers_backdated_steps_end_a_hold_just_after_a_login() {
+    let rig = Rig::with_alice(&person(1)).await;
+    let watch = rig.device("watch");
+    watch.wear.set(Wear::Since(rig.clock.now()));
+    rig.walk(&watch, &person(1), 40.0).await;
+    let began = rig.clock.now() - 20 * SECOND;
+    assert!(rig.sign_in(&rig.admin, "watch").await.unwrap().has_template);
+
+    let again = rig.device("watch");
+    again.wear.set(watch.wear.get());
+    again.send(&person(2).walk(0.0..3.5).starting_at(began)).await.unwrap();
+    rig.sit(&watch, 180).await;
+    assert_ne!(rig.reason("watch").await, Reason::StillWorn);
+}

@@ -42,7 +42,7 @@ async fn a_dump_holds_no_samples_shapes_or_tokens() {
             .iter()
             .flat_map(|value| value.to_le_bytes())
             .collect(),
-        bytes(&held["models"][0]["model"]["templates"][0]["groups"][0]["shapes"]),
+        bytes(&held["models"][0]["model"]["templates"][0]["typical"][0]["shapes"]["acceleration"]),
         bytes(&held["sketches"][0][0]["prints"]),
         bytes(&held["devices"][0]["unscored"][0]["scorer"]["sensors"][0]["runs"][0]["packed"]),
         secret.into_bytes(),

@@ -64,7 +64,7 @@ async fn two_servers_start_together_and_answer_as_one() {
     let admins = [0, 1].map(|index| founders[0].admin(servers[index].url()));
 
     for (admin, name) in admins.iter().zip(["alice", "twin"]) {
-        admin.enroll(opening(name), [(&person(1).walk(0.0..30.0)).into()], "").await.unwrap();
+        admin.enroll(opening(name), [(&person(1).walk(0.0..30.0)).into()], "twins").await.unwrap();
     }
     let walk = person(1).walk(100.0..250.0).ending_at(admins[0].server_time().await.unwrap());
     let [alternating, single] = ["alice", "twin"].map(|name| Device::new(&admins[0], name, "phone"));

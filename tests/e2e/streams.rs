@@ -10,7 +10,7 @@ use stridegate_tests::*;
 #[tokio::test]
 async fn neither_the_cut_into_batches_nor_a_restart_changes_the_evidence() {
     let mut rig = Rig::with_alice(&wearer_of_two(1)).await;
-    rig.enroll("twin", &wearer_of_two(1)).await;
+    rig.admin.enroll(opening("twin"), [(&wearer_of_two(1).walk(0.0..30.0)).into()], "a twin").await.unwrap();
     let walk = wearer_of_two(1).at_rate(97.0).walk(50.0..75.0).ending_at(rig.clock.now());
     rig.device("phone").send(&walk).await.unwrap();
 

@@ -216,9 +216,7 @@ mod external {
     async fn a_replica_with_another_population_model_is_not_ready_until_it_is_alone() {
         let rig = Rig::with_alice(&person(1)).await;
         let mut site = rig.site.replica();
-        let mut population = stridegate_engine::population::Population::shipped().to_bytes().unwrap();
-        // Its id comes first.
-        population[0] ^= 1;
+        let population = another_population();
         site.flags = vec!["--population".into(), site.write("population", population)];
         fs::create_dir(site.path("data")).unwrap();
         site.write("data/admin.token", rig.site.admin_token());

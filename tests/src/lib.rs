@@ -70,3 +70,11 @@ pub async fn export(admin: &stridegate::Client, subject: &str) -> serde_json::Va
     }
     serde_json::from_slice(&json).unwrap()
 }
+
+/// The shipped population model under another id, which is the first thing after its first line.
+pub fn another_population() -> Vec<u8> {
+    let mut bytes = stridegate_engine::population::Population::shipped().to_bytes().unwrap();
+    let id = bytes.iter().position(|byte| *byte == b'\n').unwrap() + 1;
+    bytes[id] ^= 1;
+    bytes
+}
