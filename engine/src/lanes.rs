@@ -161,6 +161,20 @@ impl ops::Neg for Lanes {
     }
 }
 
+/// The sum of a product of whole numbers for each pair of `a` and `b`, which are whole groups of lanes. With a sum for
+/// each lane, the compiler multiplies and adds sixteen in one instruction.
+#[inline(always)]
+pub(crate) fn whole_sum<A: Copy>(a: &[A], b: &[i16], factors: impl Fn(A, i16) -> (i16, i16)) -> i32 {
+    let mut sums = [0; WIDTH];
+    for (a, b) in a.as_chunks::<WIDTH>().0.iter().zip(b.as_chunks::<WIDTH>().0) {
+        for lane in 0..WIDTH {
+            let (left, right) = factors(a[lane], b[lane]);
+            sums[lane] += i32::from(left) * i32::from(right);
+        }
+    }
+    sums.iter().sum()
+}
+
 /// The dot product of two equally long rows of lanes.
 #[inline(always)]
 pub(crate) fn dot(a: &[Lanes], b: &[Lanes]) -> f32 {

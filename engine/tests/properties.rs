@@ -189,15 +189,3 @@ fn any_part_of_a_long_enrollment_shares_a_fingerprint_with_it() {
         );
     }
 }
-
-#[test]
-fn a_stored_signal_stays_whole_even_where_the_gate_now_doubts_it() {
-    let population = Population::shipped();
-    let coverage = |take: Take| {
-        EnrolledStrides::new(&Signal { takes: vec![take] }, &population).coverage()[0].usable_seconds
-    };
-    let mut takes =
-        (0..500).map(|seed| Take::from(&Walker::new(seed, [BodyPart::Wrist]).at_pace(0.7).walk(0.0..12.0)));
-    let doubted = takes.find(|take| coverage(take.clone()) < 10.0).unwrap();
-    assert!(coverage(Take { is_cut: true, ..doubted }) > 11.0);
-}

@@ -202,3 +202,22 @@ fn cut_to_strides(signal: &Signal, found: [&BTreeMap<Position, Vec<FoundStride>>
     };
     Signal { takes: signal.takes.iter().enumerate().map(take).collect() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{simulate::Walker, stride::GateFeatures};
+
+    #[test]
+    fn a_stored_signal_stays_whole_under_a_gate_that_doubts_it() {
+        let mut population = Population::clone(&Population::shipped());
+        let whole = Signal::from_iter([&Walker::new(1, [BodyPart::Pocket]).walk(0.0..12.0)]);
+        let first = EnrolledStrides::new(&whole, &population);
+        let not_gait =
+            |found: &FoundStride| GateFeatures::of(&found.stride.harmonics, BodyPart::Pocket).labelled(None);
+        population.gate = Gate::fit(&first.positions.values().flatten().map(not_gait).collect_vec()).unwrap();
+        let seconds = |signal| EnrolledStrides::new(signal, &population).coverage()[0].usable_seconds;
+        assert_eq!(seconds(first.signal()), first.coverage()[0].usable_seconds);
+        assert!(seconds(&whole) < ENOUGH_SECONDS);
+    }
+}

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::BySensor;
 use crate::{
-    lanes::{WIDTH, vectorised},
+    lanes::{WIDTH, vectorised, whole_sum},
     stride::{
         Harmonics, Projection, SHAPE_VALUES, Shape, Spectra, TRAIT_SPREAD, TRAITS, Traits,
         add_rotation_traits, raw_traits,
@@ -128,12 +128,8 @@ vectorised! {
     fn nearest(patterns: &[[u8; TRAITS]], traits: &Traits) -> i32 {
         let mut least = i32::MAX;
         for stored in patterns {
-            let mut sum = 0;
-            for (stored, own) in stored.iter().zip(traits) {
-                let gap = i32::from(own - i16::from(stored.cast_signed()));
-                sum += gap * gap;
-            }
-            least = least.min(sum);
+            let gap_twice = |stored: u8, own: i16| (own - i16::from(stored.cast_signed()), own - i16::from(stored.cast_signed()));
+            least = least.min(whole_sum(stored, traits, gap_twice));
         }
         least
     }

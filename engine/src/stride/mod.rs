@@ -4,6 +4,7 @@
 //! described by ten harmonics in a frame whose vertical is gravity, and the gate says whether they
 //! are gait. Nothing that follows depends on how the sensor was turned.
 
+mod bouts;
 mod carriage;
 mod gate;
 mod harmonics;
@@ -14,8 +15,7 @@ mod shape;
 mod traits;
 mod window;
 
-use std::ops::Range;
-
+pub use bouts::{Bout, bouts};
 pub(crate) use carriage::Carriage;
 pub use gate::Activity;
 pub(crate) use gate::{Gate, GateFeatures, Votes};
@@ -27,11 +27,7 @@ pub(crate) use shape::{CHANNELS, SHAPE_VALUES, Shape};
 pub(crate) use traits::{add_rotation_traits, raw_traits};
 pub(crate) use window::{HOP, WINDOW, Window, window_ends};
 
-use crate::{
-    BodyPart, Micros,
-    population::Population,
-    signal::{Run, TICK},
-};
+use crate::{BodyPart, signal::Run};
 
 /// Two strides, and what the gate made of them.
 #[derive(Clone, Debug)]
@@ -43,14 +39,6 @@ pub(crate) struct Stride {
     pub rotation: Option<Spectra>,
     pub votes: Votes,
     passes_gate: bool,
-}
-
-/// A stretch of a recording in which the gate saw gait. Times count from the recording's start.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Bout {
-    pub span: Range<Micros>,
-    /// When each stride began.
-    pub strides: Vec<Micros>,
 }
 
 impl Stride {
@@ -102,26 +90,4 @@ impl Stride {
     pub fn is_gait(&self, part: BodyPart, onset: &mut Onset) -> bool {
         self.passes_gate && onset.admits(self.end, &self.harmonics, self.votes, part)
     }
-}
-
-/// The stretches of `runs` that can be enrolled or scored.
-pub fn bouts(runs: &[Run], part: BodyPart, population: &Population) -> Vec<Bout> {
-    let mut bouts: Vec<Bout> = Vec::new();
-    for stride in Stride::gait(runs, part, &population.gate) {
-        let span = (stride.end - WINDOW as i64) * TICK..stride.end * TICK;
-        let period = (stride.harmonics.pace.period * crate::SECOND as f32) as Micros;
-        if bouts.last().is_none_or(|bout| bout.span.end < span.start) {
-            bouts.push(Bout { span: span.clone(), strides: vec![span.start] });
-        }
-        if let Some(bout) = bouts.last_mut() {
-            bout.span.end = span.end;
-            while let Some(next) = bout.strides.last().map(|last| last + period) {
-                if next >= span.end {
-                    break;
-                }
-                bout.strides.push(next);
-            }
-        }
-    }
-    bouts
 }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::lanes::vectorised;
+use crate::lanes::{vectorised, whole_sum};
 
 /// Traits left after projection.
 pub(crate) const TRAITS: usize = 192;
@@ -60,8 +60,8 @@ vectorised! {
         let mut traits = [0; TRAITS];
         for (projected, direction) in traits.iter_mut().zip(&projection.directions) {
             let mut sum = 0;
-            for (weight, value) in direction.weights.iter().zip(&centred) {
-                sum += i32::from(*weight) * i32::from(*value);
+            for (weights, values) in direction.weights.as_chunks::<BLOCK>().0.iter().zip(centred.as_chunks::<BLOCK>().0) {
+                sum += whole_sum(weights, values, |weight, value| (weight.into(), value));
             }
             *projected = whole(sum as f32 * direction.scale, LARGEST_TRAIT);
         }

@@ -143,16 +143,11 @@ vectorised! {
             *signal = flatten(&smoothed(&mixed));
         }
 
-        let mut products = [Lanes::ZERO; LAG_GROUPS];
-        for signal in &signals {
-            // The signal is smooth, so every other tick tells as much.
-            for tick in (0..WINDOW - FIRST_LAG).step_by(2) {
-                let later = &signal[tick + FIRST_LAG..][..LAGS];
-                for (group, sum) in products.iter_mut().enumerate() {
-                    *sum = sum.plus_scaled(Lanes::load(&later[group * WIDTH..]), signal[tick]);
-                }
-            }
-        }
+        let products = if vigour < STROLLING_VIGOUR {
+            lagged_products::<LAG_GROUPS>(&signals)
+        } else {
+            lagged_products::<{ (LONGEST + 2 - FIRST_LAG).div_ceil(WIDTH) }>(&signals)
+        };
         let mut energy_before = [0.0; WINDOW + 1];
         for tick in 0..WINDOW {
             let [x, y, z] = [signals[0][tick], signals[1][tick], signals[2][tick]];
@@ -168,6 +163,22 @@ vectorised! {
         }
         Some((vigour, correlation))
     }
+}
+
+/// Of the first `USED` groups of lags; the rest stay zero.
+#[inline(always)]
+fn lagged_products<const USED: usize>(signals: &[[f32; PADDED]; 3]) -> [Lanes; LAG_GROUPS] {
+    let mut products = [Lanes::ZERO; LAG_GROUPS];
+    for signal in signals {
+        // The signal is smooth, so every other tick tells as much.
+        for tick in (0..WINDOW - FIRST_LAG).step_by(2) {
+            let later = &signal[tick + FIRST_LAG..][..LAGS];
+            for (group, sum) in products[..USED].iter_mut().enumerate() {
+                *sum = sum.plus_scaled(Lanes::load(&later[group * WIDTH..]), signal[tick]);
+            }
+        }
+    }
+    products
 }
 
 /// Damps heel strikes, which repeat less exactly than the swing between them.
