@@ -1,4 +1,4 @@
-//! Decision trees as flat arrays: the form in which trees fitted by linfa or forust are stored
+//! Decision trees as flat arrays: the form in which trees fitted by forust are stored
 //! and walked.
 
 use serde::{Deserialize, Serialize};
